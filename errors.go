@@ -1,0 +1,66 @@
+package joblock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/sys"
+)
+
+var (
+	// ErrBusy means that someone else holds the lock, and nothing else. The
+	// error that matches it is a [*BusyError].
+	ErrBusy = errors.New("lock is busy")
+
+	// ErrLost means that a held lock no longer keeps others out. Stop the work
+	// that it protected.
+	ErrLost = errors.New("lock was lost")
+)
+
+var (
+	errReleased = fmt.Errorf("the lock was released: %w", fs.ErrClosed)
+	errMoved    = errors.New("the file at the path keeps changing; stop what replaces it, or lock another file")
+)
+
+// BusyError reports that someone else holds the lock. It matches [ErrBusy], and
+// also [context.DeadlineExceeded] if a wait ran out.
+type BusyError struct {
+	Path    string        // the lock file
+	Waited  time.Duration // zero for a try
+	Removed bool          // the holder's file is no longer the one at Path
+
+	expired bool
+}
+
+func (e *BusyError) Error() string {
+	text := "lock " + e.Path + " is busy"
+	if e.Waited > 0 {
+		text += " after a wait of " + e.Waited.Round(time.Millisecond).String()
+	}
+	if e.Removed {
+		text += ": " + guard.ErrMarked.Error()
+	}
+	return text
+}
+
+// Is makes [errors.Is] work as [BusyError] describes.
+func (e *BusyError) Is(target error) bool {
+	return target == ErrBusy || (e.expired && target == context.DeadlineExceeded)
+}
+
+// contended reports whether an attempt failed because of another holder.
+func contended(err error) bool {
+	return errors.Is(err, sys.ErrHeld) || errors.Is(err, guard.ErrMarked)
+}
+
+// pathError is the form of every failure that is not contention.
+func pathError(op, path string, err error) error {
+	if advice := sys.Advice(err); advice != "" {
+		err = fmt.Errorf("%w: %s", err, advice)
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}

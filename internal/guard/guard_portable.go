@@ -1,0 +1,30 @@
+//go:build !linux || joblock_portable
+
+package guard
+
+import (
+	"time"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// Guard never has a mark: it needs Linux's OFD locks.
+type Guard struct{}
+
+// Mark does nothing.
+func (*Guard) Mark(string, bool, sys.Kind, time.Time) error { return nil }
+
+// FDs is empty.
+func (*Guard) FDs() []sys.FD { return nil }
+
+// Active is false.
+func (*Guard) Active() bool { return false }
+
+// Above does nothing.
+func (*Guard) Above(sys.FD) {}
+
+// Unmark does nothing.
+func (*Guard) Unmark() error { return nil }
+
+// Close does nothing.
+func (*Guard) Close() {}

@@ -1,0 +1,78 @@
+package proc
+
+import (
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func path(pid int, rest string) string { return "/proc/" + strconv.Itoa(pid) + "/" + rest }
+
+// read returns a file of /proc and the number of pieces that it came in: the
+// kernel makes each piece at a moment of its own.
+func read(name string) (text string, pieces int, err error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", 0, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(fd)
+	var data []byte
+	for ; ; pieces++ {
+		data = slices.Grow(data, 4096)
+		n, err := unix.Read(fd, data[len(data):cap(data)])
+		if err != nil {
+			return "", 0, &fs.PathError{Op: "read", Path: name, Err: err}
+		}
+		if n == 0 {
+			return string(data), pieces, nil
+		}
+		data = data[:len(data)+n]
+	}
+}
+
+// field returns the value on the line "name:\tvalue".
+func field(text, name string) string {
+	for line := range strings.Lines(text) {
+		if key, value, _ := strings.Cut(line, ":"); key == name {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// numbers keeps the names that are numbers.
+func numbers(names []string) []int {
+	found := make([]int, 0, len(names))
+	for _, name := range names {
+		if n, err := strconv.Atoi(name); err == nil {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+// list calls each with the open directory and every number in it.
+func list(name string, each func(dir, number int)) error {
+	dir, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(dir)
+	var buffer [8192]byte
+	for {
+		n, err := unix.Getdents(dir, buffer[:])
+		if err != nil {
+			return &fs.PathError{Op: "read", Path: name, Err: err}
+		}
+		if n == 0 {
+			return nil
+		}
+		_, _, names := unix.ParseDirent(buffer[:n], -1, nil)
+		for _, number := range numbers(names) {
+			each(dir, number)
+		}
+	}
+}

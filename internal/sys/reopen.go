@@ -1,0 +1,49 @@
+package sys
+
+import (
+	"errors"
+	"os"
+)
+
+// control runs fn with f's descriptor. Unlike f.Fd, it leaves the blocking
+// mode alone and keeps f from being closed meanwhile.
+func control(f *os.File, fn func(FD) (FD, error)) (fd FD, err error) {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return fd, err
+	}
+	if conn.Control(func(raw uintptr) { fd, err = fn(FD(raw)) }) != nil {
+		return fd, os.ErrClosed
+	}
+	return fd, err
+}
+
+// Reopen opens f's file again. A duplicate would not do: duplicates share one
+// lock, so two takers would both get in.
+func Reopen(f *os.File, access Access) (FD, error) {
+	return control(f, func(theirs FD) (FD, error) {
+		if path, ok := descriptorPath(theirs); ok {
+			// ENOENT means that /proc is not mounted.
+			if fd, err := Open(path, access); !errors.Is(err, os.ErrNotExist) {
+				return fd, err
+			}
+		}
+		want, err := Fstat(theirs)
+		if err != nil {
+			return 0, err
+		}
+		fd, err := Open(f.Name(), access)
+		if err != nil {
+			return 0, err
+		}
+		got, err := Fstat(fd)
+		if err == nil && got.ID != want.ID {
+			err = errors.New("its name now leads to another file; open it again, or lock it by path")
+		}
+		if err != nil {
+			_ = Close(fd)
+			return 0, err
+		}
+		return fd, nil
+	})
+}

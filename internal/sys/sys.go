@@ -1,0 +1,48 @@
+// Package sys is the operating system as a lock sees it: the same few calls on
+// every platform, on raw descriptors, with EINTR retried.
+//
+// The build tag joblock_portable gives Linux the code of macOS and the BSDs,
+// so that it can be tested there.
+package sys
+
+import (
+	"errors"
+	"io/fs"
+)
+
+// ErrHeld is the answer of TryLock when someone else has the lock.
+var ErrHeld = errors.New("held by another")
+
+// Kind is the mode and the mechanism of a lock.
+type Kind struct {
+	Shared bool
+	Fcntl  bool
+}
+
+// ID tells one file from every other that exists at the same time.
+type ID struct{ Dev, Ino uint64 }
+
+// Info is what a lock needs to know of a file.
+type Info struct {
+	ID
+	Type  fs.FileMode // 0 (regular), ModeDir, ModeSymlink or ModeIrregular
+	Empty bool
+}
+
+// File is an open file with an open file description of its own. It has no
+// finalizer, so the garbage collector cannot drop its lock.
+type File struct {
+	Info
+	FD     FD
+	ByPath bool // opened by name, not from a caller's *os.File
+	Remote bool // on NFS; set by Vet
+}
+
+// Access says how a file is opened.
+type Access bool
+
+// The two ways to open a file.
+const (
+	ReadOnly  Access = false
+	ReadWrite Access = true
+)

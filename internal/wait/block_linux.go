@@ -1,0 +1,120 @@
+//go:build !joblock_portable
+
+package wait
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// threads has one element for each thread asleep in a lock call. Go dies at
+// 10,000 threads, and a container's limit can be far lower.
+var threads = make(chan struct{}, 256)
+
+// resendAfter is how long a signal gets to wake the sleeper.
+const resendAfter = 10 * time.Millisecond
+
+// block sleeps in the kernel until f is locked or ctx ends.
+//
+// A signal does not end the call, since Go's handlers have the kernel restart
+// it. But the restart looks the descriptor's number up again. So the call is
+// made on a spare number, and to cancel it we put a descriptor that cannot be
+// locked at that number and then signal the thread. A thread that has not
+// entered the call yet fails in the same way.
+func block(ctx context.Context, f *sys.File, kind sys.Kind) error {
+	// The NFS client's own wait is a poll, with pauses of up to 30 s.
+	if f.Remote {
+		return errMustPoll
+	}
+	select {
+	case threads <- struct{}{}:
+		defer func() { <-threads }()
+	default:
+		return errMustPoll
+	}
+	if ctx.Done() == nil {
+		return sys.Block(f.FD, kind)
+	}
+	if !hasHandler(unix.SIGPROF) {
+		return errMustPoll
+	}
+
+	spare, err := sys.Dup(f.FD, 0)
+	if err != nil {
+		return err
+	}
+	defer sys.Close(spare)
+	// Opened now, because cancelling must not be able to fail.
+	dud, err := sys.OpenFlags("/", unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer sys.Close(dud)
+
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	s := &sleeper{thread: unix.Gettid(), spare: spare, dud: dud}
+	stop := context.AfterFunc(ctx, func() { s.wake(unix.SIGURG) })
+	err = sys.Block(spare, kind)
+	if !stop() {
+		s.awake()
+		return ctx.Err()
+	}
+	return err
+}
+
+// sleeper is a thread in a lock call on spare.
+type sleeper struct {
+	thread     int
+	spare, dud sys.FD
+
+	mu     sync.Mutex
+	done   bool // thread, spare and dud may have been reused
+	resend *time.Timer
+}
+
+// wake makes the sleeper's call fail. The runtime sends SIGURG to its threads
+// all the time, so that comes first; but signal.Ignore switches it off, which
+// it cannot do to SIGPROF.
+func (s *sleeper) wake(signal unix.Signal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.done {
+		return
+	}
+	// A failure of either call is made good by the next round.
+	_ = unix.Dup3(s.dud, s.spare, unix.O_CLOEXEC)
+	_ = unix.Tgkill(unix.Getpid(), s.thread, signal)
+	s.resend = time.AfterFunc(resendAfter, func() { s.wake(unix.SIGPROF) })
+}
+
+// awake ends the efforts of wake.
+func (s *sleeper) awake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.done = true
+	if s.resend != nil {
+		s.resend.Stop()
+	}
+}
+
+// hasHandler reports whether signal is caught. In a c-shared or c-archive
+// build SIGPROF is not, and would kill the process.
+func hasHandler(signal unix.Signal) bool {
+	const (
+		sigIgn  = 1
+		setSize = 8
+	)
+	// struct sigaction starts with the handler. On MIPS it does not, and there
+	// the kernel refuses setSize.
+	var action [8]uintptr
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), 0, uintptr(unsafe.Pointer(&action)), setSize, 0, 0)
+	return errno == 0 && action[0] > sigIgn
+}

@@ -1,0 +1,11 @@
+//go:build !linux || joblock_portable
+
+package wait
+
+import (
+	"context"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+func block(context.Context, *sys.File, sys.Kind) error { return errMustPoll }

@@ -1,0 +1,28 @@
+package wait
+
+import (
+	"context"
+	"errors"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// errMustPoll is block's answer when the kernel cannot do the waiting just now.
+var errMustPoll = errors.New("no kernel wait")
+
+// Lock locks f, waiting until ctx ends. A grant can race with the end of ctx,
+// so the caller must unlock f after an error too.
+func Lock(ctx context.Context, f *sys.File, kind sys.Kind) error {
+	var backoff Backoff
+	for {
+		if err := sys.TryLock(f, kind); !errors.Is(err, sys.ErrHeld) {
+			return err
+		}
+		if err := block(ctx, f, kind); !errors.Is(err, errMustPoll) {
+			return err
+		}
+		if err := backoff.Sleep(ctx); err != nil {
+			return err
+		}
+	}
+}
