@@ -1,0 +1,50 @@
+package testkit
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// Descriptors counts this process's open descriptors.
+func Descriptors() int { return len(Must(os.ReadDir("/proc/self/fd"))) - 1 }
+
+// Threads counts this process's threads.
+func Threads() int { return len(Must(os.ReadDir("/proc/self/task"))) }
+
+// Sleepers counts the requests that are asleep in the kernel for path's lock.
+func Sleepers(path string) (count int) {
+	var stat unix.Stat_t
+	Check(unix.Stat(path, &stat))
+	for line := range strings.Lines(string(Must(os.ReadFile("/proc/locks")))) {
+		if strings.Contains(line, "->") && strings.Contains(line, fmt.Sprintf(":%d ", stat.Ino)) {
+			count++
+		}
+	}
+	return count
+}
+
+// AwaitSleepers waits until n requests are asleep in the kernel for path's lock.
+func AwaitSleepers(t testing.TB, path string, n int) {
+	t.Helper()
+	Until(t, fmt.Sprint(n, " sleep on the lock"), func() bool { return Sleepers(path) == n })
+}
+
+// NoLeaks returns a check that no more descriptors or goroutines exist than do
+// now. The collector is off until then, so that no finalizer hides a leak.
+func NoLeaks(t testing.TB) (check func()) {
+	percent := debug.SetGCPercent(-1)
+	descriptors, goroutines := Descriptors(), runtime.NumGoroutine()
+	return func() {
+		t.Helper()
+		defer debug.SetGCPercent(percent)
+		require.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
+		Until(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines })
+	}
+}
