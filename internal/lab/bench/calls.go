@@ -1,0 +1,117 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/gofrs/flock"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/testkit"
+)
+
+// takeAndRelease returns a subject that takes path's lock, which it must get.
+func takeAndRelease(path string, opts ...joblock.Option) func() figures {
+	return timed(func() { testkit.Check(testkit.Must(joblock.TryLock(path, opts...)).Release()) })
+}
+
+// gofrsTry returns a subject that tries path's lock with the given result.
+func gofrsTry(path string, try func(*flock.Flock) (bool, error), free bool) func() figures {
+	return timed(func() {
+		lock := flock.New(path)
+		expect(testkit.Must(try(lock)) == free)
+		testkit.Check(lock.Unlock())
+	})
+}
+
+// holding takes n locks, on the paths that path returns, until undo is called.
+func holding(n int, path func(i int) string, opts ...joblock.Option) (undo func()) {
+	locks := make([]*joblock.Lock, n)
+	for i := range locks {
+		locks[i] = testkit.Must(joblock.TryLock(path(i), opts...))
+	}
+	return func() {
+		for _, lock := range locks {
+			testkit.Check(lock.Release())
+		}
+	}
+}
+
+func beside(path string) func(int) string {
+	return func(i int) string { return filepath.Join(filepath.Dir(path), strconv.Itoa(i)) }
+}
+
+func callExperiments() []experiment {
+	free, busy := newPath(), newPath()
+	var file *os.File
+	var held *joblock.Lock
+	experiments := []experiment{{
+		name:    "busy try",
+		prepare: func() func() { return holding(1, func(int) string { return busy }) },
+		subjects: map[string]func() figures{
+			ours: timed(func() {
+				_, err := joblock.TryLock(busy)
+				expect(errors.Is(err, joblock.ErrBusy))
+			}),
+			gofrs: gofrsTry(busy, (*flock.Flock).TryLock, false),
+		},
+		rows: []row{{perCall, ours, gofrs, atMost(0.7)}},
+	}, {
+		name: "free lock",
+		prepare: func() func() {
+			file, held = testkit.Must(os.Create(free)), testkit.Must(joblock.TryLock(busy))
+			return func() { testkit.Check(errors.Join(file.Close(), held.Release())) }
+		},
+		subjects: map[string]func() figures{
+			ours:      takeAndRelease(free),
+			noGuard:   takeAndRelease(free, joblock.NoGuard()),
+			fcntl:     takeAndRelease(free, joblock.Fcntl()),
+			openFile:  timed(func() { testkit.Check(testkit.Must(joblock.TryLockFile(file)).Release()) }),
+			"Refresh": timed(func() { testkit.Check(held.Refresh()) }),
+			gofrs:     gofrsTry(free, (*flock.Flock).TryLock, true),
+			goLocked:  timed(func() { lockers[goLocked](live, free, func() {}) }),
+			bare:      timed(func() { lockers[bare](live, free, func() {}) }),
+		},
+		rows: []row{
+			{perCall, ours, gofrs, atMost(1.6)},
+			{perCall, noGuard, gofrs, atMost(0.9)},
+			{perCall, ours, goLocked, target{}},
+			{perCall, ours, bare, target{}},
+			{perCall, fcntl, gofrs, target{}},
+			{perCall, openFile, gofrs, target{}},
+			{perCall, "Refresh", gofrs, target{}},
+		},
+	}}
+
+	for _, n := range []int{10, 100} {
+		path := newPath()
+		experiments = append(experiments, experiment{
+			name:     fmt.Sprint("shared lock, ", n, " holders"),
+			prepare:  func() func() { return holding(n, func(int) string { return path }, joblock.Shared()) },
+			subjects: map[string]func() figures{ours: takeAndRelease(path, joblock.Shared()), gofrs: gofrsTry(path, (*flock.Flock).TryRLock, true)},
+			rows:     []row{{perCall, ours, gofrs, target{}}},
+		})
+	}
+	for _, n := range []int{100, 1000} {
+		path := newPath()
+		experiments = append(experiments, experiment{
+			name: fmt.Sprint(n, " locks held in the directory"),
+			prepare: func() func() {
+				held = testkit.Must(joblock.TryLock(path + ".held"))
+				undo := holding(n, beside(path))
+				return func() { undo(); testkit.Check(held.Release()) }
+			},
+			subjects: map[string]func() figures{
+				ours: takeAndRelease(path), noGuard: takeAndRelease(path, joblock.NoGuard()), gofrs: gofrsTry(path, (*flock.Flock).TryLock, true),
+				"Refresh": timed(func() { testkit.Check(held.Refresh()) }),
+			},
+			rows: []row{{perCall, ours, gofrs, target{}}, {perCall, noGuard, gofrs, target{}}, {perCall, "Refresh", gofrs, target{}}},
+		})
+	}
+	return experiments
+}

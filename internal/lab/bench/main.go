@@ -1,0 +1,59 @@
+//go:build linux
+
+// Bench times every interface beside its peers, and prints one table of ratios.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+
+	"github.com/joblock/joblock/internal/testkit"
+)
+
+var (
+	rounds  = flag.Int("rounds", 7, "how many times to measure each subject")
+	only    = flag.String("only", "", "run only the experiments whose name matches this `regexp`")
+	profile = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
+)
+
+// roles are the second processes.
+var roles = testkit.Roles{}
+
+// scratch is the directory for all files of this run.
+var scratch string
+
+func main() {
+	testkit.Play(roles)
+	flag.Parse()
+	filter, err := regexp.Compile(*only)
+	if err != nil || *rounds < 1 {
+		log.Fatal("-only must be a regular expression, and -rounds at least 1")
+	}
+	if *profile != "" {
+		testkit.Check(pprof.StartCPUProfile(testkit.Must(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
+	scratch = testkit.Must(os.MkdirTemp("", "bench"))
+	defer os.RemoveAll(scratch)
+
+	fmt.Println(tableHead)
+	for _, e := range slices.Concat(waitExperiments(), callExperiments(), crowdExperiments()) {
+		if filter.MatchString(e.name) {
+			for _, r := range e.run() {
+				fmt.Println(r)
+			}
+		}
+	}
+}
+
+// newPath returns the path of a lock file in a directory of its own.
+func newPath() string {
+	return filepath.Join(testkit.Must(os.MkdirTemp(scratch, "")), "job.lock")
+}
