@@ -34,3 +34,6 @@ func Offset(name string, kind sys.Kind) int64 {
 	}
 	return offset
 }
+
+// KindAt returns the kind of holder whose mark can be at offset.
+func KindAt(offset int64) sys.Kind { return sys.Kind{Shared: offset&1 != 0, Fcntl: offset&2 != 0} }

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"io"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -43,24 +44,17 @@ func field(text, name string) string {
 	return ""
 }
 
-// numbers keeps the names that are numbers.
-func numbers(names []string) []int {
-	found := make([]int, 0, len(names))
-	for _, name := range names {
-		if n, err := strconv.Atoi(name); err == nil {
-			found = append(found, n)
-		}
-	}
-	return found
-}
-
-// list calls each with the open directory and every number in it.
-func list(name string, each func(dir, number int)) error {
+// list calls each with the open directory and every number in it, from an
+// offset on.
+func list(name string, offset int, each func(dir, number int)) error {
 	dir, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	defer unix.Close(dir)
+	if offset > 0 {
+		_, _ = unix.Seek(dir, int64(offset), io.SeekStart) // or else list them all
+	}
 	var buffer [8192]byte
 	for {
 		n, err := unix.Getdents(dir, buffer[:])
@@ -71,8 +65,10 @@ func list(name string, each func(dir, number int)) error {
 			return nil
 		}
 		_, _, names := unix.ParseDirent(buffer[:n], -1, nil)
-		for _, number := range numbers(names) {
-			each(dir, number)
+		for _, name := range names {
+			if number, err := strconv.Atoi(name); err == nil {
+				each(dir, number)
+			}
 		}
 	}
 }

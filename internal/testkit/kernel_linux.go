@@ -3,6 +3,7 @@ package testkit
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -47,4 +48,16 @@ func NoLeaks(t testing.TB) (check func()) {
 		require.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
 		Until(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines })
 	}
+}
+
+// Unshared returns cmd as run by unshare(1) with the given options.
+func Unshared(t testing.TB, cmd *exec.Cmd, options ...string) *exec.Cmd {
+	t.Helper()
+	NeedRoot(t)
+	if out, err := exec.Command(Need(t, "unshare"), append(options, "true")...).CombinedOutput(); err != nil {
+		Lacking(t, string(out))
+	}
+	wrapped := exec.Command("unshare", append(options, cmd.Args...)...)
+	wrapped.Env = cmd.Env
+	return wrapped
 }

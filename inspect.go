@@ -1,0 +1,66 @@
+package joblock
+
+import (
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/joblock/joblock/internal/inspect"
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// Status is the state of a lock at one moment.
+type Status struct {
+	Held    bool
+	Shared  bool // held, and by shared holders only
+	Removed bool // a holder's file is no longer the one at the path
+
+	// Holders are the live processes that have the lock, oldest first. A held
+	// lock has none if they are out of sight: on another NFS client, in another
+	// PID namespace, or another user's that the kernel does not name.
+	Holders []Holder
+}
+
+// Holder is a process that took a lock or inherited it.
+type Holder struct {
+	PID     int
+	Command string // its arguments, joined by spaces
+
+	// Since is when the lock was taken, if this package took it. For other
+	// programs, and for other users' processes unless the caller is root, it
+	// is when the process started.
+	Since time.Time
+
+	Shared bool
+	Fcntl  bool // a record lock, not a flock(2) lock
+}
+
+// Inspect says whether the lock on path is held, and by whom, whichever program
+// took it. It never takes the lock and never creates the file; a missing file
+// is a free lock. The answer is for people and monitors, and may be out of date
+// at once: to act on it, take the lock.
+//
+// An error means that Inspect cannot tell, and says why. It cannot
+//
+//   - on systems other than Linux ([errors.ErrUnsupported]);
+//   - if it finds no holder, but one could be out of its sight: outside the
+//     container that it runs in, or on another machine that mounts a network
+//     file system other than NFS.
+//
+// It sees the holder of a removed file only through the guard. Once process IDs
+// have gone full circle it may miss an heir of a taker that still lives.
+func Inspect(path string) (Status, error) {
+	var found inspect.Status
+	abs, err := sys.Abs(path)
+	if err == nil {
+		found, err = inspect.Path(abs, inspect.Heirs)
+	}
+	if err != nil {
+		return Status{}, &fs.PathError{Op: "inspect", Path: path, Err: fmt.Errorf("cannot tell: %w", err)}
+	}
+	status := Status{Held: found.Held, Shared: found.Shared, Removed: found.Removed}
+	for _, holder := range found.Holders {
+		status.Holders = append(status.Holders, Holder(holder))
+	}
+	return status, nil
+}

@@ -1,0 +1,18 @@
+//go:build !linux || joblock_portable
+
+package inspect
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// Path cannot tell.
+func Path(string, Depth) (Status, error) {
+	return Status{}, fmt.Errorf("only Linux lists its locks: %w", errors.ErrUnsupported)
+}
+
+// Inherited cannot tell, and reports false.
+func Inherited(string, sys.Kind) bool { return false }

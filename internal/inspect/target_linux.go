@@ -1,0 +1,124 @@
+//go:build !joblock_portable
+
+package inspect
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/proc"
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// target is the places where a lock on a path shows.
+type target struct {
+	path  string
+	file  *proc.Inode // nil if there is no file at path
+	isDir bool
+	mount proc.Mount // the file's
+	names []name     // where the guard's marks would be
+	ids   []sys.ID   // of the file and those directories
+}
+
+type name struct {
+	dir  proc.Inode
+	name string
+}
+
+func locate(path string) (*target, error) {
+	t := &target{path: path}
+	// O_PATH needs no permission, does not disturb a FIFO or a device, and does
+	// not drop this process's POSIX locks when it is closed.
+	visit := func(path string, found func(sys.File, proc.Inode) error) error {
+		fd, err := sys.OpenFlags(path, unix.O_PATH, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer sys.Close(fd)
+		info, err := sys.Fstat(fd)
+		if err != nil {
+			return err
+		}
+		t.ids = append(t.ids, info.ID)
+		inode, err := proc.InodeOf(fd)
+		if err != nil {
+			return err
+		}
+		return found(sys.File{Info: info, FD: fd}, inode)
+	}
+
+	err := visit(path, func(f sys.File, file proc.Inode) (err error) {
+		t.file, t.isDir = &file, f.Type.IsDir()
+		t.mount, err = proc.MountOf(f.FD)
+		return err
+	})
+	for dir, base := range guard.Names(path, true) {
+		if err != nil {
+			break
+		}
+		err = visit(dir, func(_ sys.File, dir proc.Inode) error {
+			t.names = append(t.names, name{dir, base})
+			return nil
+		})
+	}
+	return t, err
+}
+
+func (t *target) wants(dev, ino uint64) bool {
+	return slices.Contains(t.ids, sys.ID{Dev: dev, Ino: ino})
+}
+
+// sign is what one of the kernel's locks says about the target.
+type sign struct {
+	sys.Kind
+	mark bool // the guard's mark, not the lock on the file
+}
+
+func (t *target) signOf(l proc.Lock) (sign, bool) {
+	// Record locks on a directory are the marks of the files in it.
+	if t.file != nil && l.Inode == *t.file && (!l.Fcntl || !t.isDir) {
+		return sign{Kind: sys.Kind{Shared: l.Shared, Fcntl: l.Fcntl}}, true
+	}
+	kind := guard.KindAt(l.Start)
+	for _, n := range t.names {
+		if l.Inode == n.dir && l.Start == l.End && l.Start == guard.Offset(n.name, kind) {
+			return sign{kind, true}, true
+		}
+	}
+	return sign{}, false
+}
+
+// onNFS reports whether the file is on NFS, whose server can be asked.
+func (t *target) onNFS() bool { return t.mount.Type == "nfs" || t.mount.Type == "nfs4" }
+
+// shared reports whether other machines may lock the file unseen.
+func (t *target) shared() bool {
+	family, _, _ := strings.Cut(t.mount.Type, ".")
+	return slices.Contains([]string{"9p", "afs", "beegfs", "ceph", "cifs", "fuse", "gfs2", "gpfs", "lustre", "ocfs2", "smb3", "virtiofs"}, family)
+}
+
+// askServer returns a lock that the NFS server knows on the file. To the
+// server a flock is a record lock too.
+func (t *target) askServer() (held, shared bool, err error) {
+	var f sys.File
+	if f.FD, err = sys.Open(t.path, sys.ReadOnly); err != nil {
+		return false, false, err
+	}
+	defer sys.Close(f.FD)
+	if f.Info, err = sys.Fstat(f.FD); err != nil {
+		return false, false, err
+	}
+	if err := errors.Join(sys.Vet(&f, sys.Kind{}), sys.Vet(&f, sys.Kind{Fcntl: true})); err != nil {
+		return false, false, err
+	}
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	err = sys.Range(f.FD, unix.F_OFD_GETLK, &lock)
+	return lock.Type != unix.F_UNLCK, lock.Type == unix.F_RDLCK, err
+}

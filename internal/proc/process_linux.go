@@ -1,0 +1,114 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// PIDs lists the visible processes whose ID is at least from.
+func PIDs(from int) (pids []int, err error) {
+	// A process's offset in /proc is a little more than its ID.
+	err = list("/proc", from, func(_, pid int) {
+		if pid >= from {
+			pids = append(pids, pid)
+		}
+	})
+	return pids, err
+}
+
+// LastPID returns the ID that the kernel gave out last, or 0.
+func LastPID() int {
+	text, _, _ := read("/proc/loadavg")
+	pid, _ := strconv.Atoi(strings.TrimSpace(text[strings.LastIndexByte(text, ' ')+1:]))
+	return pid
+}
+
+// SeesAllProcesses reports whether this process is in the first PID namespace.
+// Elsewhere /proc leaves out the others' processes, and their locks.
+func SeesAllProcesses() bool {
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return namespace == "pid:[4026531836]" // PROC_PID_INIT_INO, fixed in the kernel
+}
+
+// Process is part of /proc/PID/stat.
+type Process struct {
+	Name    string
+	Alive   bool // not a zombie
+	Group   int
+	Started time.Time
+}
+
+// Stat describes a process.
+func Stat(pid int) (Process, error) {
+	text, _, err := read(path(pid, "stat"))
+	if err != nil {
+		return Process{}, err
+	}
+	// 4321 (any name) S 1 4321 ...; proc(5) numbers the state as field 3.
+	left, right := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
+	fields := strings.Fields(text[right+1:])
+	if left < 0 || right < left || len(fields) < 20 {
+		return Process{}, fmt.Errorf("cannot parse %s", path(pid, "stat"))
+	}
+	number := func(field int) int64 {
+		n, _ := strconv.ParseInt(fields[field-3], 10, 64)
+		return n
+	}
+	var uptime unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
+		return Process{}, err
+	}
+	const tick = time.Second / 100 // USER_HZ
+	return Process{
+		Name: text[left+1 : right],
+		// A main thread that has exited shows as a zombie while the others run.
+		Alive:   (fields[0] != "Z" && fields[0] != "X") || number(20) > 1,
+		Group:   int(number(5)),
+		Started: time.Now().Round(0).Add(time.Duration(number(22))*tick - time.Duration(uptime.Nano())),
+	}, nil
+}
+
+// Command returns a process's arguments, joined by spaces, or "".
+func Command(pid int) string {
+	text, _, _ := read(path(pid, "cmdline"))
+	return strings.ReplaceAll(strings.TrimRight(text, "\x00"), "\x00", " ")
+}
+
+// Descriptor is an open file of some process.
+type Descriptor struct {
+	FD     int
+	Offset int64
+	Locks  []Lock
+}
+
+// Descriptors returns those of a process's descriptors whose file, as stat(2)
+// names it, is wanted.
+func Descriptors(pid int, wanted func(dev, ino uint64) bool) (found []Descriptor, err error) {
+	var denied error
+	err = list(path(pid, "fd"), 0, func(dir, fd int) {
+		// From the cache only: a process may have a file open on a dead server.
+		var stat unix.Statx_t
+		name := strconv.Itoa(fd)
+		if err := unix.Statx(dir, name, unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &stat); err != nil {
+			if os.IsPermission(err) {
+				denied = err
+			}
+			return
+		}
+		if !wanted(unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino) {
+			return
+		}
+		info, _, _ := read(path(pid, "fdinfo/"+name)) // empty if closed meanwhile
+		offset, _ := strconv.ParseInt(field(info, "pos"), 10, 64)
+		found = append(found, Descriptor{fd, offset, parseLocks(info, "lock:")})
+	})
+	if err == nil && len(found) == 0 {
+		err = denied
+	}
+	return found, err
+}
