@@ -1,0 +1,94 @@
+//go:build unix
+
+package pgroup
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+)
+
+// Group is a command's process group.
+type Group struct {
+	id       int
+	member   int // a process that was running at the last look
+	terminal *terminal
+	watchdog *watchdog
+}
+
+// Start starts cmd as the leader of a new group. If tied is set, the group is
+// killed when this process dies. Call Close from the same goroutine.
+func Start(cmd *exec.Cmd, tied bool) (_ *Group, err error) {
+	var attr syscall.SysProcAttr
+	if cmd.SysProcAttr != nil {
+		attr = *cmd.SysProcAttr
+	}
+	if attr.Pgid != 0 {
+		return nil, errors.New("the command needs a process group of its own; leave SysProcAttr.Pgid unset")
+	}
+	cmd.SysProcAttr = &attr
+
+	g := &Group{}
+	if tied {
+		if g.watchdog, err = startWatchdog(); err != nil {
+			return nil, err
+		}
+		// Until the watchdog knows the group, the kernel covers its leader. It
+		// does so when the starting thread dies, so that thread must stay.
+		runtime.LockOSThread()
+		dieWithParent(&attr)
+	}
+	if !attr.Setsid { // a new session is a new group, and has no terminal
+		attr.Setpgid = true
+		g.terminal = openTerminal(cmd)
+	}
+	if err := cmd.Start(); err != nil {
+		g.Close()
+		return nil, err
+	}
+	g.id, g.member = cmd.Process.Pid, cmd.Process.Pid
+	g.watchdog.watch(g.id)
+	g.terminal.follow(g.id)
+	return g, nil
+}
+
+// Interrupted reports whether the command, which has been waited for, died of a
+// Ctrl-C that only its group got.
+func (g *Group) Interrupted(state *os.ProcessState) bool {
+	return g.terminal.heldBy(g.id) && state != nil && signalOf(state) == syscall.SIGINT
+}
+
+// Close takes the terminal back and lets go of whatever is left of the group.
+func (g *Group) Close() {
+	g.terminal.close(g.id)
+	if g.watchdog != nil {
+		g.watchdog.dismiss()
+		runtime.UnlockOSThread()
+	}
+}
+
+// ExitCode returns a command's status as a shell gives it.
+func ExitCode(state *os.ProcessState) int {
+	if signal := signalOf(state); signal > 0 {
+		return 128 + int(signal)
+	}
+	return state.ExitCode()
+}
+
+// signalOf returns the signal that killed a process, or -1.
+func signalOf(state *os.ProcessState) syscall.Signal {
+	return state.Sys().(syscall.WaitStatus).Signal()
+}
+
+func (g *Group) terminate() {
+	_ = syscall.Kill(-g.id, syscall.SIGTERM)
+	_ = syscall.Kill(-g.id, syscall.SIGCONT) // a stopped process cannot act on it
+}
+
+func (g *Group) kill() { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
+
+func (g *Group) running() bool {
+	return syscall.Kill(-g.id, 0) != syscall.ESRCH && !g.onlyZombies()
+}

@@ -1,0 +1,92 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/config"
+	"github.com/joblock/joblock/internal/inspect"
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// File returns the lock that [joblock.TryLock] takes with these arguments. It
+// calls [joblock.Lock.Refresh] every second while the job runs. To wait, use
+// [Wait]; [joblock.Timeout] is an error here.
+//
+// If this process inherited the lock, as from a flock(1) left in its crontab
+// line, every run would skip. On Linux that is [LockFailed], with the reason.
+func File(path string, opts ...joblock.Option) Locker {
+	f := &file{path: path, opts: slices.Clip(slices.Clone(opts))}
+	if abs, err := sys.Abs(path); err == nil { // or Acquire reports it
+		f.path = abs
+	}
+	config.Apply(&f.config, opts)
+	return f
+}
+
+type file struct {
+	path   string
+	opts   []joblock.Option
+	config config.Config
+}
+
+func (f *file) String() string { return f.path }
+
+func (f *file) Acquire(ctx context.Context, wait time.Duration) (Held, error) {
+	if f.config.HasTimeout {
+		return nil, errors.New("job.File does not take joblock.Timeout; pass job.Wait to Run or Main")
+	}
+	lock, err := joblock.TryLock(f.path, f.opts...)
+	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(f.path, f.config.Kind) {
+		return nil, fmt.Errorf("this process inherited the lock on %s, so it can never take it; remove the flock(1) or the other wrapper that starts it", f.path)
+	}
+	if errors.Is(err, joblock.ErrBusy) && wait > 0 {
+		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(wait))...)
+	}
+	if errors.Is(err, joblock.ErrBusy) {
+		return nil, f.busy(err)
+	} else if err != nil {
+		return nil, err
+	}
+	return heldFile{lock}, nil
+}
+
+// busy adds the oldest holder that is in our way to err.
+func (f *file) busy(err error) error {
+	const longestCommand = 200
+	status, _ := inspect.Path(f.path, inspect.Takers) // the lock is busy all the same
+	for _, h := range status.Holders {
+		if h.Fcntl != f.config.Fcntl || (h.Shared && f.config.Shared) {
+			continue
+		}
+		if len(h.Command) > longestCommand {
+			h.Command = strings.ToValidUTF8(h.Command[:longestCommand], "") + "…"
+		}
+		return &BusyError{Holder: fmt.Sprintf("pid %d (%s)", h.PID, h.Command), Since: h.Since, Err: err}
+	}
+	return &BusyError{Err: err}
+}
+
+type heldFile struct{ *joblock.Lock }
+
+func (heldFile) Context(ctx context.Context) context.Context { return ctx }
+
+func (h heldFile) Keep(ctx context.Context) error {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+			if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (h heldFile) Release(Outcome) error { return h.Lock.Release() }

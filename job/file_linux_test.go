@@ -1,0 +1,81 @@
+package job_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/job"
+	"github.com/joblock/joblock/locktest"
+)
+
+func needInspect(t *testing.T) {
+	if !sys.Linux {
+		t.Skip("this build cannot see holders")
+	}
+}
+
+func TestSkipNamesTheOldestHolder(t *testing.T) {
+	needInspect(t)
+	path := testkit.Path(t)
+	locktest.Hold(t, path, joblock.Fcntl()) // older, but not in the way
+	before := time.Now().Truncate(time.Millisecond)
+	oldest := locktest.Hold(t, path, joblock.Shared())
+	after := time.Now()
+	locktest.Hold(t, path, joblock.Shared())
+
+	r := run(t.Context(), job.File(path), never(t), job.Overdue(time.Hour)).is(t, job.Skipped, 0)
+	assert.Equal(t, fmt.Sprintf("pid %d (%s)", oldest.PID(), testkit.Must(os.Executable())), r.record["holder"])
+	assert.Positive(t, r.record["held_for"])
+	var busy *job.BusyError
+	require.ErrorAs(t, r.Err, &busy)
+	assert.WithinRange(t, busy.Since, before, after)
+	assert.ErrorAs(t, r.Err, new(*joblock.BusyError))
+
+	r = run(t.Context(), job.File(path), never(t), job.Overdue(time.Microsecond)).is(t, job.Stuck, 75)
+	assert.ErrorIs(t, r.Err, joblock.ErrBusy)
+}
+
+func TestFileRefreshesWhileTheJobRuns(t *testing.T) {
+	t.Parallel()
+	path := testkit.Path(t)
+	flock := testkit.Need(t, "flock")
+	run(t.Context(), job.File(path), func(context.Context) error {
+		require.NoError(t, os.Remove(path))
+		testkit.Until(t, "flock(1) is shut out again", func() bool { return exec.Command(flock, "-n", path, "true").Run() != nil })
+		return nil
+	}).is(t, job.Succeeded, 0)
+}
+
+func TestIntruderCancelsTheJob(t *testing.T) {
+	t.Parallel()
+	path := testkit.Path(t)
+	locktest.Hold(t, path+".theirs")
+	r := run(t.Context(), job.File(path), func(ctx context.Context) error {
+		require.NoError(t, os.Rename(path+".theirs", path))
+		return untilStopped(ctx)
+	}).is(t, job.Lost, 74)
+	assert.ErrorIs(t, r.Err, joblock.ErrLost)
+}
+
+func TestLeftoverFlockInTheCrontab(t *testing.T) {
+	needInspect(t)
+	path := testkit.Path(t)
+	for _, role := range []string{"obey", "standby"} {
+		inner := testkit.Self(role, path)
+		cmd := exec.Command(testkit.Need(t, "flock"), append([]string{"-n", path}, inner.Args...)...)
+		cmd.Env = inner.Env
+		code, out := testkit.Run(t, cmd)
+		assert.Equal(t, 73, code)
+		assert.Contains(t, out, "inherited the lock")
+	}
+}

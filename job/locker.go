@@ -1,0 +1,100 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"time"
+
+	"github.com/joblock/joblock"
+)
+
+// A Locker is a lock that a job can run under. It can be acquired many times,
+// from many goroutines.
+type Locker interface {
+	// Acquire takes the lock, waiting for up to wait: not at all if that is
+	// zero, and without end if it is [Forever]. It gives up when ctx ends.
+	//
+	// If someone else has the lock, the error matches [joblock.ErrBusy], at
+	// best as a [*BusyError]. If the job is not to run for another reason, it
+	// matches [ErrSkip]. After any error nothing is held.
+	Acquire(ctx context.Context, wait time.Duration) (Held, error)
+
+	// String names the lock in the log.
+	String() string
+}
+
+// Held is one acquisition of a [Locker]. The runner calls each method once, in
+// the order below. A Held may also be an [Inheritor].
+type Held interface {
+	// Context returns the job's context, which is ctx with any values added.
+	Context(ctx context.Context) context.Context
+
+	// Keep runs beside the job and keeps the lock alive. It returns nil when
+	// ctx ends, or at once if there is nothing to do. An error, at best a
+	// [*LostError], means that the lock is lost, and cancels the job.
+	Keep(ctx context.Context) error
+
+	// Release frees the lock after Keep and the job have returned. An error
+	// that matches [joblock.ErrLost] makes the outcome [Lost].
+	Release(outcome Outcome) error
+}
+
+// An Inheritor is a [Held] that a [Command] can go on holding if this process
+// dies. Under any other, or if Inherit returns [errors.ErrUnsupported], the
+// command is killed when this process dies.
+type Inheritor interface {
+	Inherit(cmd *exec.Cmd) error
+}
+
+// ErrSkip is what a [Locker]'s error wraps to skip a run although nobody holds
+// the lock, say because the run has already been done.
+var ErrSkip = errors.New("run skipped")
+
+// BusyError is how a [Locker] says who has the lock. It matches
+// [joblock.ErrBusy].
+type BusyError struct {
+	Holder string    // who has had it longest, for people; empty if unknown
+	Since  time.Time // since when; zero if unknown, and then never Overdue
+	Err    error     // the Locker's own account, if any
+}
+
+func (e *BusyError) Error() string {
+	text := joblock.ErrBusy.Error()
+	if e.Err != nil {
+		text = e.Err.Error()
+	}
+	if e.Holder != "" {
+		text += ": held by " + e.Holder
+	}
+	if !e.Since.IsZero() {
+		text += " for " + time.Since(e.Since).Round(time.Second).String()
+	}
+	return text
+}
+
+// Is matches [joblock.ErrBusy].
+func (e *BusyError) Is(target error) bool { return target == joblock.ErrBusy }
+
+func (e *BusyError) Unwrap() error { return e.Err }
+
+// LostError is how [Held.Keep] says by when the job must be dead. It matches
+// [joblock.ErrLost].
+type LostError struct {
+	// Deadline, unless it is zero, cuts the Grace short: commands are killed
+	// then, and Main exits.
+	Deadline time.Time
+	Err      error // why the lock is lost
+}
+
+func (e *LostError) Error() string {
+	if e.Err == nil {
+		return joblock.ErrLost.Error()
+	}
+	return joblock.ErrLost.Error() + ": " + e.Err.Error()
+}
+
+// Is matches [joblock.ErrLost].
+func (e *LostError) Is(target error) bool { return target == joblock.ErrLost }
+
+func (e *LostError) Unwrap() error { return e.Err }

@@ -1,0 +1,75 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+)
+
+// An Option changes how a job is run. A nil Option changes nothing. A bad value
+// ends the run as [LockFailed], before the lock is tried.
+type Option func(*settings)
+
+type settings struct {
+	wait, limit, grace, overdue time.Duration
+	skipCode                    *int
+	logger                      *slog.Logger
+	err                         error // about bad values
+}
+
+const defaultGrace = 10 * time.Second
+
+func newSettings(opts []Option) settings {
+	s := settings{grace: defaultGrace}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	if s.logger == nil {
+		s.logger = slog.Default()
+	}
+	return s
+}
+
+func (s *settings) duration(option string, d time.Duration) time.Duration {
+	if d < 0 {
+		s.err = errors.Join(s.err, fmt.Errorf("job.%s(%v): the duration is negative", option, d))
+	}
+	return d
+}
+
+// Forever makes a [Wait] endless, as for a standby.
+const Forever time.Duration = math.MaxInt64
+
+// Wait waits up to d for a busy lock. The default, zero, skips the run. Keep d
+// below the job's interval, or runs pile up.
+func Wait(d time.Duration) Option { return func(s *settings) { s.wait = s.duration("Wait", d) } }
+
+// Limit ends the job's context d after the lock was acquired. The default,
+// zero, sets no limit.
+func Limit(d time.Duration) Option { return func(s *settings) { s.limit = s.duration("Limit", d) } }
+
+// Grace is how long a job has from the end of its context until its commands
+// are killed and [Main] exits. The default is 10 seconds.
+func Grace(d time.Duration) Option { return func(s *settings) { s.grace = s.duration("Grace", d) } }
+
+// Overdue makes the outcome [Stuck] instead of [Skipped] if the lock's oldest
+// holder has had it for longer than d. The default, zero, never does.
+func Overdue(d time.Duration) Option {
+	return func(s *settings) { s.overdue = s.duration("Overdue", d) }
+}
+
+// SkipCode sets the exit code of every [Skipped] run, like flock -E.
+func SkipCode(n int) Option {
+	return func(s *settings) {
+		if s.skipCode = &n; n < 0 || n > 255 {
+			s.err = errors.Join(s.err, fmt.Errorf("job.SkipCode(%d): an exit code is from 0 to 255", n))
+		}
+	}
+}
+
+// Logger gets the run's one record. The default is [slog.Default].
+func Logger(l *slog.Logger) Option { return func(s *settings) { s.logger = l } }
