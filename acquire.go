@@ -182,7 +182,7 @@ func (l *Lock) verify(f *sys.File) (symlink bool, err error) {
 	switch {
 	case err != nil:
 	case f.Remote:
-		now, err = l.statAfresh()
+		now, err = sys.StatAfresh(l.path)
 	case symlink:
 		now, err = sys.Stat(l.path)
 	}
@@ -190,16 +190,6 @@ func (l *Lock) verify(f *sys.File) (symlink bool, err error) {
 		err = errMoved
 	}
 	return symlink, err
-}
-
-// statAfresh gets past the NFS client's cache, as only an open does.
-func (l *Lock) statAfresh() (sys.Info, error) {
-	fd, err := sys.Open(l.path, sys.ReadOnly)
-	if err != nil {
-		return sys.Info{}, err
-	}
-	defer sys.Close(fd)
-	return sys.Fstat(fd)
 }
 
 // drop unlocks and closes f.

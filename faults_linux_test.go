@@ -1,8 +1,13 @@
 package joblock_test
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,11 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/testkit"
 )
 
 func isLockCall(c testkit.Call) bool {
-	return c.Name == "flock" || (c.Name == "fcntl" && c.Args[1] == unix.F_OFD_SETLK)
+	return c.Name == "flock" || (c.Name == "fcntl" && (c.Args[1] == unix.F_OFD_SETLK || c.Args[1] == unix.F_OFD_SETLKW))
 }
 
 func TestFileSystemWithoutLocks(t *testing.T) {
@@ -39,6 +45,121 @@ func TestFileSystemWithoutLocks(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Each scenario is run once for every system call that it makes, with that call
+// failing. A call may come through a failure, but then the lock must be whole.
+func TestErrorAtEachSystemCall(t *testing.T) {
+	type scenario func(path string, opts []joblock.Option) (act func() (*joblock.Lock, error))
+	try := func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+		return func() (*joblock.Lock, error) { return joblock.TryLock(path, opts...) }
+	}
+	var holder *joblock.Lock // gives way when the scenario is about to sleep
+	scenarios := map[string]scenario{
+		"create": func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+			testkit.Check(os.Remove(filepath.Dir(path)))
+			return try(path, append(opts, joblock.CreateDir(), joblock.Perm(0o600)))
+		},
+		"symlink": func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+			testkit.Write(t, path, "")
+			testkit.Check(os.Symlink(path, path+".link"))
+			return try(path+".link", opts)
+		},
+		"open file": func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+			f := testkit.Must(os.Create(path))
+			t.Cleanup(func() { _ = f.Close() })
+			return func() (*joblock.Lock, error) { return joblock.TryLockFile(f, opts...) }
+		},
+		"wait": func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+			holder = testkit.Must(joblock.TryLock(path, opts...))
+			return func() (*joblock.Lock, error) { return joblock.LockContext(t.Context(), path, opts...) }
+		},
+		"refresh and inherit": func(path string, opts []joblock.Option) func() (*joblock.Lock, error) {
+			return func() (*joblock.Lock, error) {
+				lock, err := joblock.TryLock(path, opts...)
+				if err != nil {
+					return nil, err
+				}
+				testkit.Check(unix.Unlink(path))
+				if err = cmp.Or(lock.Refresh(), lock.Inherit(&exec.Cmd{})); err != nil {
+					return nil, errors.Join(err, lock.Release())
+				}
+				return lock, nil
+			}
+		},
+	}
+
+	eachMechanism(t, func(t *testing.T, mechanism string) {
+		injected := 0
+		for name, prepare := range scenarios {
+			for _, errno := range []unix.Errno{unix.EIO, unix.EMFILE, unix.ENOMEM, unix.EINTR} {
+				for victim, hit := 1, true; hit; victim++ {
+					path := testkit.Path(t)
+					act := prepare(path, options(mechanism))
+					checkLeaks := testkit.NoLeaks(t)
+					var (
+						lock         *joblock.Lock
+						err          error
+						calls, tries int
+					)
+					what := name
+					hit = false
+					testkit.Intercept(t, func(c testkit.Call) unix.Errno {
+						if isLockCall(c) {
+							tries++
+						}
+						if tries > 2 {
+							testkit.Check(holder.Release())
+						}
+						if calls++; calls != victim {
+							return 0
+						}
+						hit, what = true, fmt.Sprintf("%s: %v at call %d, %s", name, errno, calls, c.Name)
+						injected++
+						return errno
+					}, func() { lock, err = act() })
+					require.NoError(t, holder.Release())
+
+					if err != nil {
+						require.True(t, hit, "%s: %v", what, err)
+						require.ErrorIs(t, err, errno, what)
+						require.NotErrorIs(t, err, joblock.ErrBusy, what)
+						require.NotErrorIs(t, err, joblock.ErrLost, what)
+						require.ErrorAs(t, err, new(*fs.PathError), what)
+					} else {
+						requireWhole(t, path, mechanism, name != "open file", what)
+						require.NoError(t, lock.Release(), what)
+					}
+					require.NoError(t, take(t, path, mechanism+" createdir").Release(), what)
+					checkLeaks()
+				}
+			}
+		}
+		require.Greater(t, injected, 100)
+		t.Log(injected, "errors injected")
+	})
+}
+
+// requireWhole requires that both the file's lock and the guard keep others out.
+func requireWhole(t *testing.T, path, mechanism string, guarded bool, what string) {
+	t.Helper()
+	_, err := joblock.TryLock(path, options(mechanism+" noguard")...)
+	require.ErrorIs(t, err, joblock.ErrBusy, what)
+	if guarded && sys.Linux {
+		mishaps["remove"](path)
+		_, err = joblock.TryLock(path, options(mechanism)...)
+		require.ErrorIs(t, err, joblock.ErrBusy, what)
+	}
+}
+
+func TestFailedUnlockIsReportedAndStillFrees(t *testing.T) {
+	path := testkit.Path(t)
+	defer testkit.NoLeaks(t)()
+	lock := take(t, path, "")
+	var err error
+	testkit.Intercept(t, func(testkit.Call) unix.Errno { return unix.EIO }, func() { err = lock.Release() })
+	assert.ErrorIs(t, err, unix.EIO)
+	assert.Equal(t, "free", ask(t, path, ""))
 }
 
 func TestFileReplacedBetweenOpenAndLock(t *testing.T) {

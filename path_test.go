@@ -43,7 +43,7 @@ func TestBadArguments(t *testing.T) {
 	refused(t, "", "empty")
 	refused(t, filepath.Join(dir, "a\x00b"), "NUL")
 	refused(t, filepath.Join(dir, strings.Repeat("x", 1<<20)), "")
-	refused(t, filepath.Join(dir, "job.lock"), "octal", joblock.Perm(644))
+	refused(t, filepath.Join(dir, "job.lock"), "octal", joblock.Perm(644)) //nolint:staticcheck // the mistake under test
 	_, err := joblock.TryLockFile(nil)
 	assert.ErrorIs(t, err, fs.ErrInvalid)
 	_, err = joblock.LockContext(nil, filepath.Join(dir, "job.lock")) //nolint:staticcheck // the mistake under test

@@ -15,8 +15,8 @@ import (
 	"github.com/joblock/joblock/locktest"
 )
 
-func try(path string, opts ...joblock.Option) error {
-	lock, err := joblock.TryLock(path, opts...)
+func try(path string) error {
+	lock, err := joblock.TryLock(path)
 	if err != nil {
 		return err
 	}

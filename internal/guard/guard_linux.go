@@ -4,7 +4,6 @@ package guard
 
 import (
 	"errors"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,36 +23,19 @@ type mark struct {
 	offset int64
 }
 
-// Names yields the directory and the name of path and, if follow is set, of
-// each further step of a chain of symlinks that starts there.
-func Names(path string, follow bool) iter.Seq2[string, string] {
-	return func(yield func(dir, name string) bool) {
-		const maxSymlinks = 40 // the kernel's limit
-		for range maxSymlinks + 1 {
-			dir, name := filepath.Split(path)
-			if !yield(dir, name) || !follow {
-				return
-			}
-			target, err := os.Readlink(path)
-			if err != nil {
-				return
-			}
-			if !filepath.IsAbs(target) {
-				target = dir + target
-			}
-			if path, err = sys.Abs(target); err != nil {
-				return
-			}
+// Mark marks the name of path, and if it may be a symlink the names that it
+// leads to, as far as g has not yet. It stamps the marks with since. If someone
+// else's mark conflicts it returns ErrMarked. After an error g is as it was.
+func (g *Guard) Mark(path string, symlink bool, kind sys.Kind, since time.Time) (err error) {
+	chain := []string{path}
+	if symlink {
+		if chain, err = sys.Chain(path); err != nil {
+			return err
 		}
 	}
-}
-
-// Mark marks the Names of path that g has not marked yet, and stamps the marks
-// with since. If someone else's mark conflicts it returns ErrMarked. After an
-// error g is as it was.
-func (g *Guard) Mark(path string, symlink bool, kind sys.Kind, since time.Time) error {
 	before := len(g.marks)
-	for dir, name := range Names(path, symlink) {
+	for _, step := range chain {
+		dir, name := filepath.Split(step)
 		if err := g.add(dir, Offset(name, kind), since); err != nil && !unguardable(err) {
 			added := Guard{g.marks[before:]}
 			_ = added.Unmark()

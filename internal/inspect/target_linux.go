@@ -5,6 +5,7 @@ package inspect
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,6 +33,7 @@ type name struct {
 
 func locate(path string) (*target, error) {
 	t := &target{path: path}
+	sys.Revalidate(path)
 	// O_PATH needs no permission, does not disturb a FIFO or a device, and does
 	// not drop this process's POSIX locks when it is closed.
 	visit := func(path string, found func(sys.File, proc.Inode) error) error {
@@ -54,15 +56,17 @@ func locate(path string) (*target, error) {
 		return found(sys.File{Info: info, FD: fd}, inode)
 	}
 
-	err := visit(path, func(f sys.File, file proc.Inode) (err error) {
+	chain, err := sys.Chain(path)
+	if err != nil {
+		return nil, err
+	}
+	err = visit(path, func(f sys.File, file proc.Inode) (err error) {
 		t.file, t.isDir = &file, f.Type.IsDir()
 		t.mount, err = proc.MountOf(f.FD)
 		return err
 	})
-	for dir, base := range guard.Names(path, true) {
-		if err != nil {
-			break
-		}
+	for i := 0; i < len(chain) && err == nil; i++ {
+		dir, base := filepath.Split(chain[i])
 		err = visit(dir, func(_ sys.File, dir proc.Inode) error {
 			t.names = append(t.names, name{dir, base})
 			return nil

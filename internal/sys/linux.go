@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -73,6 +74,17 @@ func Vet(f *File, kind Kind) error {
 		}
 	}
 	return nil
+}
+
+// Revalidate has an NFS client ask the server whether the directories that name
+// path have changed. Otherwise even an open goes by what it last heard.
+func Revalidate(path string) {
+	// The lookup that follows meets any error again.
+	chain, _ := Chain(path)
+	for _, step := range chain {
+		dir, _ := filepath.Split(step)
+		_ = unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_FORCE_SYNC, unix.STATX_MTIME, new(unix.Statx_t))
+	}
 }
 
 // Stamp keeps t as fd's offset, where it lives and dies with the lock and

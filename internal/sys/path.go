@@ -28,12 +28,37 @@ func Abs(path string) (string, error) {
 		}
 		path = cwd + "/" + path
 	}
+	return tidy(path), nil
+}
+
+// tidy makes an absolute path end in the name of its file.
+func tidy(path string) string {
+	if !strings.Contains(path, "/.") && !strings.HasSuffix(path, "/") {
+		return path
+	}
 	if strings.Contains(path, "/..") {
 		// After a symlink, only the kernel knows where ".." leads.
-		return strings.TrimRight(path, "/"), nil
+		return strings.TrimRight(path, "/")
 	}
-	if strings.Contains(path, "//") || strings.Contains(path, "/.") || path[len(path)-1] == '/' {
-		return filepath.Clean(path), nil
+	return filepath.Clean(path)
+}
+
+// Chain returns path, and each further step of a chain of symlinks from there.
+func Chain(path string) ([]string, error) {
+	const maxSymlinks = 40 // the kernel's limit
+	chain := []string{path}
+	for range maxSymlinks {
+		target, err := os.Readlink(path)
+		if errors.Is(err, syscall.EINVAL) || errors.Is(err, os.ErrNotExist) {
+			break // no symlink
+		} else if err != nil {
+			return chain, err
+		}
+		if dir, _ := filepath.Split(path); !filepath.IsAbs(target) {
+			target = dir + target
+		}
+		path = tidy(target)
+		chain = append(chain, path)
 	}
-	return path, nil
+	return chain, nil
 }

@@ -10,8 +10,8 @@ const Linux = false
 
 func descriptorPath(FD) (string, bool) { return "", false }
 
-// Vet accepts every file: only Linux says how a mount treats locks.
-func Vet(*File, Kind) error { return nil }
+// Revalidate does nothing: only Linux recognizes NFS.
+func Revalidate(string) {}
 
 // Stamp does nothing: only Linux shows a descriptor to other processes.
 func Stamp(FD, time.Time) {}

@@ -5,3 +5,6 @@ package sys
 import "errors"
 
 func recordLock(FD, int) error { return errors.ErrUnsupported }
+
+// Vet accepts every file: only Linux says how a mount treats locks.
+func Vet(*File, Kind) error { return nil }

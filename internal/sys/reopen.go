@@ -47,3 +47,14 @@ func Reopen(f *os.File, access Access) (FD, error) {
 		return fd, nil
 	})
 }
+
+// StatAfresh is Stat past an NFS client's caches.
+func StatAfresh(path string) (Info, error) {
+	Revalidate(path)
+	fd, err := Open(path, ReadOnly)
+	if err != nil {
+		return Info{}, err
+	}
+	defer Close(fd)
+	return Fstat(fd)
+}
