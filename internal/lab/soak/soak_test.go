@@ -1,0 +1,155 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/joblock/joblock/internal/testkit"
+)
+
+var (
+	seed = flag.Uint64("seed", 1, "the seed of every random choice")
+	size = flag.Int("acquisitions", 10_000, "acquisitions of the default lock; there is a kill and a race for each 100")
+)
+
+func TestMain(m *testing.M) {
+	testkit.Play(testkit.Roles{"worker": worker, "racer": racer})
+	m.Run()
+}
+
+// eachSubject runs test with a lock file that a storm rages over.
+func eachSubject(t *testing.T, test func(t *testing.T, name, path string, acquisitions int)) {
+	for _, name := range slices.Sorted(maps.Keys(subjects)) {
+		t.Run(name, func(t *testing.T) {
+			path := testkit.Path(t)
+			if !subjects[name].fileIsLock {
+				ctx, calm := context.WithCancel(t.Context())
+				strikes := testkit.Go(func() int { return storm(ctx, path, rand.New(rand.NewPCG(*seed, 0))) })
+				defer func() { calm(); t.Log("the file was removed or replaced", <-strikes, "times") }()
+			}
+			acquisitions := *size
+			if name != "flock" {
+				acquisitions = max(acquisitions/10, 5000)
+			}
+			test(t, name, path, acquisitions)
+		})
+	}
+}
+
+func TestSoak(t *testing.T) {
+	eachSubject(t, func(t *testing.T, name, path string, acquisitions int) {
+		w := openWitness(path + ".witness")
+		random := rand.New(rand.NewPCG(*seed, 1))
+		var (
+			workers                            [processes]*testkit.Process
+			generations                        [processes]uint64
+			generation                         uint64
+			kills, killedInside, stops, checks int
+		)
+		spawn := func(seat int) {
+			generation++
+			generations[seat] = generation
+			workers[seat] = testkit.Start(t, testkit.Self("worker", name, path, fmt.Sprint(seat, generation, *seed))).Expect("ready")
+		}
+		// victim picks a holder half of the time, if there is one.
+		victim := func() int {
+			for seat, hunting := 0, random.IntN(2) == 0; hunting && seat < processes; seat++ {
+				if w.holds(seat, generations[seat]) {
+					return seat
+				}
+			}
+			return random.IntN(processes)
+		}
+		for seat := range workers {
+			spawn(seat)
+		}
+
+		overdue := func() bool { return w.acquisitions.Load() > int64(kills*100) }
+		for kills < acquisitions/100 || w.acquisitions.Load() < int64(acquisitions) {
+			testkit.Until(t, "the lock is taken again", overdue)
+			if random.IntN(5) == 0 {
+				stopped := workers[victim()].Process
+				require.NoError(t, stopped.Signal(syscall.SIGSTOP))
+				time.Sleep(time.Duration(random.IntN(5)) * time.Millisecond)
+				require.NoError(t, stopped.Signal(syscall.SIGCONT))
+				stops++
+			}
+			if random.IntN(10) == 0 { // a clean exit checks for leaks
+				seat := random.IntN(processes)
+				workers[seat].Finish()
+				spawn(seat)
+				checks++
+			}
+			seat := victim()
+			w.seats[seat].doomed.Store(generations[seat])
+			workers[seat].Kill()
+			require.Equal(t, -1, workers[seat].Exit(), "the worker had failed by itself")
+			if kills++; w.holds(seat, generations[seat]) {
+				killedInside++
+			}
+			workers[seat].Hangup()
+			spawn(seat)
+		}
+		for _, p := range workers {
+			p.Finish()
+		}
+
+		t.Logf("%d acquisitions, %d overlaps; %d kills (%d inside the lock), %d stops, %d leak checks, %d times out of descriptors",
+			w.acquisitions.Load(), w.overlaps.Load(), kills, killedInside, stops, checks+processes, w.starved.Load())
+		assert.Equal(t, subjects[name].flawed, w.overlaps.Load() > 0, "whether there were overlaps")
+		assert.NoError(t, subjects[name].lock(t.Context(), attempt{path: path}, func() {}), "the lock is free at the end")
+	})
+}
+
+// When many try a free lock at once, one gets it, also right after a crash.
+func TestRaceForAFreeLock(t *testing.T) {
+	eachSubject(t, func(t *testing.T, name, path string, acquisitions int) {
+		if subjects[name].flawed {
+			t.Skip("TestSoak shows its overlaps")
+		}
+		random := rand.New(rand.NewPCG(*seed, 2))
+		spawn := func() *testkit.Process { return testkit.Start(t, testkit.Self("racer", name, path)) }
+		racers := make([]*testkit.Process, processes)
+		for i := range racers {
+			racers[i] = spawn()
+		}
+		rounds := acquisitions / 100
+		for round := range rounds {
+			for _, p := range racers {
+				p.Expect("ready")
+			}
+			for _, p := range racers {
+				p.Say("go")
+			}
+			var winners []int
+			for i, p := range racers {
+				if p.Line() == "won" {
+					winners = append(winners, i)
+				}
+			}
+			require.Len(t, winners, 1, "round %d", round)
+			for i, p := range racers {
+				if i == winners[0] && random.IntN(10) == 0 {
+					p.Kill()
+					p.Hangup()
+					racers[i] = spawn()
+				} else {
+					p.Say("let go")
+				}
+			}
+		}
+		t.Log(rounds, "rounds had one winner each")
+	})
+}
