@@ -1,6 +1,7 @@
 package joblock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -58,12 +59,13 @@ func (l *Lock) take(ctx context.Context) (*Lock, error) {
 
 // result turns the outcome of the attempts into what the caller gets.
 func (l *Lock) result(err error, waited time.Duration, expired bool) (*Lock, error) {
-	switch {
-	case err == nil:
+	if err == nil {
 		l.held = true
 		return l, nil
-	case contended(err):
-		return nil, &BusyError{Path: l.path, Waited: waited, Removed: errors.Is(err, guard.ErrMarked), expired: expired}
+	}
+	defer unused.Put(l)
+	if contended(err) {
+		return nil, &BusyError{Path: l.path, Waited: waited, Removed: err == guard.ErrMarked, expired: expired}
 	}
 	return nil, pathError("lock", l.path, err)
 }
@@ -73,7 +75,7 @@ func (l *Lock) try(ctx context.Context) error {
 	var backoff wait.Backoff
 	for retries := 0; ; retries++ {
 		err := l.attempt(&l.file, true, sys.TryLock)
-		if !errors.Is(err, guard.ErrMarked) || retries == markRetries || backoff.Sleep(ctx) != nil {
+		if err != guard.ErrMarked || retries == markRetries || backoff.Sleep(ctx) != nil {
 			return err
 		}
 	}
@@ -92,7 +94,11 @@ func (l *Lock) wait(ctx context.Context, busy *error) error {
 			return errQueued
 		}
 		*busy = sys.ErrHeld
-		return wait.Lock(ctx, f, kind)
+		return wait.Lock(ctx, f, kind, func() {
+			if f.ByPath && !l.config.NoGuard {
+				l.guard.Prepare(l.path, f.Highest())
+			}
+		})
 	}
 	for {
 		err := l.attempt(&l.file, true, lock)
@@ -125,7 +131,7 @@ func (l *Lock) attempt(f *sys.File, create bool, lock func(*sys.File, sys.Kind) 
 		}
 		if sys.NeedsWrite(err) && l.access == sys.ReadOnly {
 			l.access = sys.ReadWrite
-		} else if !errors.Is(err, errMoved) {
+		} else if err != errMoved {
 			return err
 		}
 	}
@@ -140,8 +146,9 @@ func (l *Lock) secure(f *sys.File, lock func(*sys.File, sys.Kind) error) error {
 			err = l.claim(f)
 		}
 	}
-	if errors.Is(err, sys.ErrHeld) {
-		_ = sys.Close(f.FD)
+	l.guard.Unprepare()
+	if err == sys.ErrHeld {
+		_ = f.Close()
 	} else if err != nil {
 		_ = l.drop(f)
 	}
@@ -168,8 +175,8 @@ func (l *Lock) claim(f *sys.File) (err error) {
 	}
 	l.since = since
 	if l.guard.Active() {
-		l.guard.Above(f.FD)
-	} else if first || f.ID != l.file.ID {
+		l.guard.Above(f.Highest())
+	} else if (!l.config.NoGuard || l.config.Stamp) && (first || f.ID != l.file.ID) {
 		sys.Stamp(f.FD, since)
 	}
 	return nil
@@ -194,5 +201,5 @@ func (l *Lock) verify(f *sys.File) (symlink bool, err error) {
 
 // drop unlocks and closes f.
 func (l *Lock) drop(f *sys.File) error {
-	return errors.Join(sys.Unlock(f, l.config.Kind), sys.Close(f.FD))
+	return cmp.Or(sys.Unlock(f, l.config.Kind), f.Close())
 }

@@ -54,7 +54,7 @@ func (e *BusyError) Is(target error) bool {
 
 // contended reports whether an attempt failed because of another holder.
 func contended(err error) bool {
-	return errors.Is(err, sys.ErrHeld) || errors.Is(err, guard.ErrMarked)
+	return err == sys.ErrHeld || err == guard.ErrMarked
 }
 
 // pathError is the form of every failure that is not contention.

@@ -26,9 +26,10 @@ type Holder struct {
 	PID     int
 	Command string // its arguments, joined by spaces
 
-	// Since is when the lock was taken, if this package took it. For other
-	// programs, and for other users' processes unless the caller is root, it
-	// is when the process started.
+	// Since is when the lock was taken, if this package took it. It is when
+	// the process started for other programs, for a lock taken with NoGuard
+	// outside the package job, and for another user's process unless the
+	// caller is root.
 	Since time.Time
 
 	Shared bool

@@ -64,7 +64,7 @@ func TestInspectFreeLock(t *testing.T) {
 func TestInspectOurHolder(t *testing.T) {
 	shm := testkit.Must(os.MkdirTemp("/dev/shm", "joblock"))
 	defer os.RemoveAll(shm)
-	for i, words := range []string{"", "shared", "fcntl", "fcntl shared", "noguard"} {
+	for i, words := range []string{"", "shared", "fcntl", "fcntl shared"} {
 		for _, path := range []string{testkit.Path(t), filepath.Join(shm, strconv.Itoa(i))} {
 			before := time.Now().Truncate(time.Millisecond)
 			lock := take(t, path, words)
@@ -83,6 +83,16 @@ func TestInspectOurHolder(t *testing.T) {
 			}}, status)
 		}
 	}
+}
+
+func TestInspectLockOnAnOpenFile(t *testing.T) {
+	f := testkit.Must(os.Create(testkit.Path(t)))
+	defer f.Close()
+	before := time.Now().Truncate(time.Millisecond)
+	defer testkit.Must(joblock.TryLockFile(f)).Release()
+	status := inspect(t, f.Name())
+	require.Len(t, status.Holders, 1)
+	assert.WithinRange(t, status.Holders[0].Since, before, time.Now())
 }
 
 func TestInspectListsHoldersNotWaiters(t *testing.T) {

@@ -1,6 +1,7 @@
 package joblock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -103,9 +104,9 @@ func (l *Lock) Release() error {
 
 	// The marks go first, or the next holder would run into them. Closing alone
 	// frees nothing while a child between fork and exec shares the descriptors.
-	err := errors.Join(l.guard.Unmark(), l.drop(&l.file))
+	err := cmp.Or(l.guard.Unmark(), l.drop(&l.file))
 	for i := range l.replaced {
-		err = errors.Join(err, l.drop(&l.replaced[i]))
+		err = cmp.Or(err, l.drop(&l.replaced[i]))
 	}
 	l.guard.Close()
 	for _, f := range l.copies {

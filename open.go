@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/sys"
@@ -26,9 +27,13 @@ func forFile(f *os.File, opts []Option) (*Lock, error) {
 	return newLock(f.Name(), f, opts)
 }
 
+// unused has the Locks of failed calls, which no caller has seen.
+var unused = sync.Pool{New: func() any { return new(Lock) }}
+
 // newLock returns a Lock that is ready to be taken.
 func newLock(path string, theirs *os.File, opts []Option) (*Lock, error) {
-	l := &Lock{path: path, theirs: theirs}
+	l := unused.Get().(*Lock)
+	*l = Lock{path: path, theirs: theirs}
 	config.Apply(&l.config, opts)
 	switch c := &l.config; {
 	case c.Perm&^fs.ModePerm != 0:
@@ -46,7 +51,7 @@ func (l *Lock) open(f *sys.File, create bool) (err error) {
 	*f = sys.File{ByPath: l.theirs == nil}
 	if !f.ByPath {
 		f.FD, err = sys.Reopen(l.theirs, l.access)
-	} else if f.FD, err = sys.Open(l.path, l.access); create && errors.Is(err, fs.ErrNotExist) {
+	} else if f.FD, err = sys.Open(l.path, l.access); err != nil && create && errors.Is(err, fs.ErrNotExist) {
 		// Creating only what is missing keeps other users' files and read-only
 		// mounts lockable.
 		f.FD, err = l.create()

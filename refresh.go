@@ -78,7 +78,7 @@ func (l *Lock) follow(ctx context.Context) error {
 		if back >= 0 || f.ID == l.file.ID {
 			return nil // locking it a second time would wait for ourselves
 		}
-		return wait.Lock(ctx, f, kind)
+		return wait.Lock(ctx, f, kind, func() {})
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/joblock/joblock"
@@ -21,7 +20,8 @@ import (
 // If this process inherited the lock, as from a flock(1) left in its crontab
 // line, every run would skip. On Linux that is [LockFailed], with the reason.
 func File(path string, opts ...joblock.Option) Locker {
-	f := &file{path: path, opts: slices.Clip(slices.Clone(opts))}
+	stamp := func(c *config.Config) { c.Stamp = true }
+	f := &file{path: path, opts: slices.Clip(slices.Concat(opts, []joblock.Option{stamp}))}
 	if abs, err := sys.Abs(path); err == nil { // or Acquire reports it
 		f.path = abs
 	}
@@ -49,27 +49,12 @@ func (f *file) Acquire(ctx context.Context, wait time.Duration) (Held, error) {
 		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(wait))...)
 	}
 	if errors.Is(err, joblock.ErrBusy) {
-		return nil, f.busy(err)
+		holder, since := inspect.Oldest(f.path, f.config.Kind)
+		return nil, &BusyError{Holder: holder, Since: since, Err: err}
 	} else if err != nil {
 		return nil, err
 	}
 	return heldFile{lock}, nil
-}
-
-// busy adds the oldest holder that is in our way to err.
-func (f *file) busy(err error) error {
-	const longestCommand = 200
-	status, _ := inspect.Path(f.path, inspect.Takers) // the lock is busy all the same
-	for _, h := range status.Holders {
-		if h.Fcntl != f.config.Fcntl || (h.Shared && f.config.Shared) {
-			continue
-		}
-		if len(h.Command) > longestCommand {
-			h.Command = strings.ToValidUTF8(h.Command[:longestCommand], "") + "…"
-		}
-		return &BusyError{Holder: fmt.Sprintf("pid %d (%s)", h.PID, h.Command), Since: h.Since, Err: err}
-	}
-	return &BusyError{Err: err}
 }
 
 type heldFile struct{ *joblock.Lock }

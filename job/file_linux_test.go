@@ -45,6 +45,18 @@ func TestSkipNamesTheOldestHolder(t *testing.T) {
 	assert.ErrorIs(t, r.Err, joblock.ErrBusy)
 }
 
+func TestHoldersAgeIsExactWithoutTheGuard(t *testing.T) {
+	needInspect(t)
+	locker := job.File(testkit.Path(t), joblock.NoGuard())
+	before := time.Now().Truncate(time.Millisecond)
+	run(t.Context(), locker, func(ctx context.Context) error {
+		var busy *job.BusyError
+		require.ErrorAs(t, run(ctx, locker, never(t)).Err, &busy)
+		assert.WithinRange(t, busy.Since, before, time.Now())
+		return nil
+	}).is(t, job.Succeeded, 0)
+}
+
 func TestFileRefreshesWhileTheJobRuns(t *testing.T) {
 	t.Parallel()
 	path := testkit.Path(t)

@@ -18,6 +18,7 @@ type Config struct {
 	HasPerm    bool
 	CreateDir  bool
 	NoGuard    bool
+	Stamp      bool // record the time of acquisition even with NoGuard, for job.Overdue
 }
 
 // Apply sets opts on c in order, passing over nil ones.

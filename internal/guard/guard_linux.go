@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -16,11 +17,36 @@ import (
 )
 
 // Guard is the marks of one holder. The zero value has none.
-type Guard struct{ marks []mark }
+type Guard struct {
+	marks    []mark
+	prepared []sys.FD // the directory that Prepare opened, if any
+}
 
 type mark struct {
 	dir    sys.FD
 	offset int64
+}
+
+// Prepare opens path's directory for the next Mark, at a number above the given
+// one. If it cannot, Mark meets the error again.
+func (g *Guard) Prepare(path string, above sys.FD) {
+	dir, _ := filepath.Split(path)
+	if fd, err := openDir(dir); err == nil {
+		g.prepared = append(g.prepared, raise(fd, above))
+		g.marks = slices.Grow(g.marks, 1)
+	}
+}
+
+// Unprepare closes what Prepare opened, unless Mark has used it.
+func (g *Guard) Unprepare() {
+	for _, fd := range g.prepared {
+		_ = sys.Close(fd)
+	}
+	g.prepared = nil
+}
+
+func openDir(dir string) (sys.FD, error) {
+	return sys.OpenFlags(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 }
 
 // Mark marks the name of path, and if it may be a symlink the names that it
@@ -37,7 +63,7 @@ func (g *Guard) Mark(path string, symlink bool, kind sys.Kind, since time.Time) 
 	for _, step := range chain {
 		dir, name := filepath.Split(step)
 		if err := g.add(dir, Offset(name, kind), since); err != nil && !unguardable(err) {
-			added := Guard{g.marks[before:]}
+			added := Guard{marks: g.marks[before:]}
 			_ = added.Unmark()
 			added.Close()
 			g.marks = g.marks[:before]
@@ -55,23 +81,25 @@ func unguardable(err error) bool {
 }
 
 func (g *Guard) add(dir string, offset int64, since time.Time) error {
-	if has, err := g.has(dir, offset); has || err != nil {
+	has, err := g.has(dir, offset)
+	if has || err != nil {
 		return err
 	}
-	fd, err := sys.OpenFlags(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
+	m := mark{offset: offset}
+	if len(g.prepared) > 0 {
+		m.dir, g.prepared = g.prepared[0], nil
+	} else if m.dir, err = openDir(dir); err != nil {
 		return err
 	}
-	m := mark{fd, offset}
-	if err := m.set(unix.F_RDLCK); err != nil {
-		_ = sys.Close(fd)
+	if err := sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: offset, Len: 1}); err != nil {
+		_ = sys.Close(m.dir)
 		return err
 	}
 	g.marks = append(g.marks, m)
 	if err := m.probe(); err != nil {
 		return err
 	}
-	sys.Stamp(fd, since)
+	sys.Stamp(m.dir, since)
 	return nil
 }
 
@@ -90,10 +118,6 @@ func (g *Guard) has(dir string, offset int64) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-func (m mark) set(lockType int16) error {
-	return sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: lockType, Start: m.offset, Len: 1})
 }
 
 // probe looks for a mark that conflicts with m: an exclusive one, or for an
@@ -146,20 +170,25 @@ func (g *Guard) FDs() []sys.FD {
 // here costs no more than a moment.
 func (g *Guard) Above(fd sys.FD) {
 	for i, m := range g.marks {
-		if m.dir > fd {
-			continue
-		}
-		if higher, err := sys.Dup(m.dir, fd); err == nil {
-			_ = sys.Close(m.dir)
-			g.marks[i].dir = higher
+		g.marks[i].dir = raise(m.dir, fd)
+	}
+}
+
+func raise(fd, above sys.FD) sys.FD {
+	if fd < above {
+		if higher, err := sys.Dup(fd, above); err == nil {
+			_ = sys.Close(fd)
+			return higher
 		}
 	}
+	return fd
 }
 
 // Unmark clears the marks, also for processes that share their descriptors.
 func (g *Guard) Unmark() (err error) {
 	for _, m := range g.marks {
-		err = errors.Join(err, m.set(unix.F_UNLCK))
+		// The whole range: that spares the kernel from preparing to split a lock.
+		err = cmp.Or(sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}), err)
 	}
 	return err
 }

@@ -11,6 +11,12 @@ import (
 // Guard never has a mark: it needs Linux's OFD locks.
 type Guard struct{}
 
+// Prepare does nothing.
+func (*Guard) Prepare(string, sys.FD) {}
+
+// Unprepare does nothing.
+func (*Guard) Unprepare() {}
+
 // Mark does nothing.
 func (*Guard) Mark(string, bool, sys.Kind, time.Time) error { return nil }
 

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +23,21 @@ import (
 const Linux = true
 
 func descriptorPath(fd FD) (string, bool) { return "/proc/self/fd/" + strconv.Itoa(fd), true }
+
+// open is unix.Open without its allocation, which is a large part of what a
+// busy try costs outside the kernel. Abs has refused a path with a NUL.
+func open(path string, flags int, perm uint32) (FD, error) {
+	var name [192]byte
+	if copy(name[:], path) == len(name) {
+		return unix.Open(path, flags, perm)
+	}
+	cwd := unix.AT_FDCWD
+	fd, _, errno := syscall.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&name)), uintptr(flags|unix.O_LARGEFILE), uintptr(perm), 0, 0)
+	if errno != 0 {
+		return -1, errno
+	}
+	return FD(fd), nil
+}
 
 // recordLock is flock(2) in terms of a whole-file OFD lock.
 func recordLock(fd FD, operation int) error {

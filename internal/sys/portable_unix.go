@@ -2,7 +2,13 @@
 
 package sys
 
-import "errors"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+func open(path string, flags int, perm uint32) (FD, error) { return unix.Open(path, flags, perm) }
 
 func recordLock(FD, int) error { return errors.ErrUnsupported }
 

@@ -34,8 +34,26 @@ type Info struct {
 type File struct {
 	Info
 	FD     FD
+	Spares []FD // left from a wait, to be closed with FD and not in the hand-off
 	ByPath bool // opened by name, not from a caller's *os.File
 	Remote bool // on NFS; set by Vet
+}
+
+// Highest returns the greatest number among f's descriptors.
+func (f *File) Highest() FD {
+	highest := f.FD
+	for _, fd := range f.Spares {
+		highest = max(highest, fd)
+	}
+	return highest
+}
+
+// Close closes f's descriptors.
+func (f *File) Close() error {
+	for _, fd := range f.Spares {
+		_ = Close(fd)
+	}
+	return Close(f.FD)
 }
 
 // Access says how a file is opened.

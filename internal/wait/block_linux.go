@@ -28,7 +28,7 @@ const resendAfter = 10 * time.Millisecond
 // made on a spare number, and to cancel it we put a descriptor that cannot be
 // locked at that number and then signal the thread. A thread that has not
 // entered the call yet fails in the same way.
-func block(ctx context.Context, f *sys.File, kind sys.Kind) error {
+func block(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) error {
 	// The NFS client's own wait is a poll, with pauses of up to 30 s.
 	if f.Remote {
 		return errMustPoll
@@ -40,6 +40,7 @@ func block(ctx context.Context, f *sys.File, kind sys.Kind) error {
 		return errMustPoll
 	}
 	if ctx.Done() == nil {
+		prepare()
 		return sys.Block(f.FD, kind)
 	}
 	if !hasHandler(unix.SIGPROF) {
@@ -50,13 +51,14 @@ func block(ctx context.Context, f *sys.File, kind sys.Kind) error {
 	if err != nil {
 		return err
 	}
-	defer sys.Close(spare)
+	f.Spares = append(f.Spares, spare)
 	// Opened now, because cancelling must not be able to fail.
 	dud, err := sys.OpenFlags("/", unix.O_PATH, 0)
 	if err != nil {
 		return err
 	}
-	defer sys.Close(dud)
+	f.Spares = append(f.Spares, dud)
+	prepare()
 
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

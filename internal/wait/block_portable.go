@@ -8,4 +8,4 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
-func block(context.Context, *sys.File, sys.Kind) error { return errMustPoll }
+func block(context.Context, *sys.File, sys.Kind, func()) error { return errMustPoll }

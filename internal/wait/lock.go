@@ -12,13 +12,16 @@ var errMustPoll = errors.New("no kernel wait")
 
 // Lock locks f, waiting until ctx ends. A grant can race with the end of ctx,
 // so the caller must unlock f after an error too.
-func Lock(ctx context.Context, f *sys.File, kind sys.Kind) error {
+//
+// Before it sleeps in the kernel it calls prepare, for work that would
+// otherwise delay the hand-off.
+func Lock(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) error {
 	var backoff Backoff
 	for {
 		if err := sys.TryLock(f, kind); !errors.Is(err, sys.ErrHeld) {
 			return err
 		}
-		if err := block(ctx, f, kind); !errors.Is(err, errMustPoll) {
+		if err := block(ctx, f, kind, prepare); !errors.Is(err, errMustPoll) {
 			return err
 		}
 		if err := backoff.Sleep(ctx); err != nil {
