@@ -18,7 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
 )
 
@@ -147,4 +149,21 @@ func TestWhatWouldOnlyLookLockedIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, reason)
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}
+}
+
+func TestDotlock(t *testing.T) {
+	a, b := paths()
+	nothing := func(context.Context) error { return nil }
+	r := job.Run(t.Context(), dotlock.File(a), func(ctx context.Context) error {
+		assert.Equal(t, job.Skipped, job.Run(ctx, dotlock.File(b, dotlock.TTL(1)), nothing).Outcome)
+		return nil
+	})
+	require.NoError(t, errors.Join(r.Err, r.ReleaseErr))
+	require.NoError(t, job.Run(t.Context(), dotlock.File(b), nothing).Err)
+
+	testkit.Write(t, a, "0\njoblock\n") // as a dead holder leaves it
+	require.NoError(t, job.Run(t.Context(), dotlock.File(b), nothing).Err)
+
+	assert.ErrorIs(t, job.Run(t.Context(), dotlock.Dir(b), nothing).Err, errors.ErrUnsupported)
+	assert.NoDirExists(t, b)
 }

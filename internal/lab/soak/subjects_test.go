@@ -11,6 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/job"
 )
 
@@ -38,6 +39,16 @@ var subjects = map[string]subject{
 	"fcntl":   {lock: withJoblock(joblock.Fcntl())},
 	"noguard": {lock: withJoblock(joblock.NoGuard()), flawed: true},
 	"gofrs":   {lock: withGofrs, flawed: true},
+
+	"dotlock-file": {lock: withDotlock(dotlock.File), fileIsLock: true},
+	// A kill between mkdir and the marker leaves a lock that only a TTL frees.
+	"dotlock-dir": {lock: withDotlock(dotlock.Dir, dotlock.TTL(50*time.Millisecond)), fileIsLock: true},
+}
+
+func withDotlock(kind func(string, ...dotlock.Option) job.Locker, opts ...dotlock.Option) func(context.Context, attempt, func()) error {
+	return func(ctx context.Context, a attempt, inside func()) error {
+		return withJob(ctx, kind(a.path, opts...), a, inside)
+	}
 }
 
 func withJoblock(base ...joblock.Option) func(context.Context, attempt, func()) error {

@@ -1,0 +1,121 @@
+// Package dotlock gives a job the locks that shell scripts take with
+// lockfile(1), dotlockfile(1) or mkdir: the lock is held while something exists
+// at its path. Use it to exclude such scripts, and [job.File] otherwise.
+//
+//	job.Main(dotlock.File("/var/tmp/report.lock", dotlock.TTL(time.Hour)), sendReport)
+//
+// A holder touches its lock twice a second, so that no script finds it stale,
+// and keeps a flock(2) on it, so that this package can tell a dead holder from a
+// live one and take over at once.
+//
+// These locks and those of the root package do not exclude each other. Give
+// them different paths: an ordinary lock file stays, and so would block here.
+//
+// Windows is unsupported, and so is any place where flock(2) does not reach
+// every host: [Dir] on NFS, and an NFS mount without locks.
+package dotlock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/inspect"
+	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/wait"
+	"github.com/joblock/joblock/job"
+)
+
+// File returns the lock of lockfile(1) and dotlockfile(1): a small file at path.
+// A file there that holds more than a number is an error, and is left alone.
+func File(path string, opts ...Option) job.Locker { return newLocker(fileProtocol{}, path, opts) }
+
+// Dir returns the lock of a script that uses mkdir and rmdir: a directory at
+// path. One that holds more than a small file named pid is an error, and is
+// left alone.
+func Dir(path string, opts ...Option) job.Locker { return newLocker(dirProtocol{}, path, opts) }
+
+// An Option changes how a lock is taken. A nil Option changes nothing.
+type Option func(*locker)
+
+// TTL takes over another program's lock once nobody has touched it for longer
+// than d, like lockfile -l. The default, zero, never does. A live holder that
+// uses this package is never taken over, and a dead one at once.
+func TTL(d time.Duration) Option {
+	return func(l *locker) {
+		if l.ttl = d; d < 0 {
+			l.err = fmt.Errorf("dotlock.TTL(%v): the duration is negative", d)
+		}
+	}
+}
+
+// A protocol is one kind of thing that is a lock by existing.
+type protocol interface {
+	// create makes the lock, or returns an error that matches fs.ErrExist.
+	create(path string) (*held, error)
+	// fits says why the thing at the path cannot be a lock, going by its stat.
+	fits(info fs.FileInfo) error
+	// examine says whether this package made f, or why f cannot be a lock.
+	examine(f *os.File) (ours bool, err error)
+	remove(path string) error
+}
+
+type locker struct {
+	protocol
+	path string
+	ttl  time.Duration
+	err  error // about the arguments
+}
+
+func newLocker(p protocol, path string, opts []Option) *locker {
+	abs, err := sys.Abs(path)
+	l := &locker{protocol: p, path: cmp.Or(abs, path), err: cmp.Or(errUnsupported, err)}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(l)
+		}
+	}
+	return l
+}
+
+func (l *locker) String() string { return l.path }
+
+func (l *locker) Acquire(ctx context.Context, patience time.Duration) (job.Held, error) {
+	start := time.Now()
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var backoff wait.Backoff
+	for {
+		h, err := l.attempt()
+		switch {
+		case err == nil:
+			return h, nil
+		case !errors.Is(err, joblock.ErrBusy):
+			return nil, &fs.PathError{Op: "lock", Path: l.path, Err: err}
+		case backoff.Sleep(waiting) == nil:
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		default:
+			return nil, l.busy(min(time.Since(start), patience))
+		}
+	}
+}
+
+// busy says what can be known of the holder.
+func (l *locker) busy(waited time.Duration) error {
+	busy := &job.BusyError{Err: &joblock.BusyError{Path: l.path, Waited: waited}}
+	busy.Holder, busy.Since = inspect.Oldest(l.path, sys.Kind{})
+	// A holder that touches its lock is older than the time of modification.
+	if born, ok := birth(l.path); ok {
+		busy.Since = born
+	}
+	if info, err := os.Lstat(l.path); err == nil && (busy.Since.IsZero() || info.ModTime().Before(busy.Since)) {
+		busy.Since = info.ModTime()
+	}
+	return busy
+}

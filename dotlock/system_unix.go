@@ -1,0 +1,19 @@
+//go:build darwin || dragonfly || freebsd || illumos || linux || netbsd || openbsd
+
+package dotlock
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+var errUnsupported error
+
+// openLock is safe even if a symlink or a FIFO has just been put at path.
+func openLock(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+}
+
+// touch sets path's times by its file system's clock, not by ours.
+func touch(path string) error { return unix.Utimes(path, nil) }
