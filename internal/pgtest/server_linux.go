@@ -1,0 +1,115 @@
+package pgtest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/joblock/joblock/internal/testkit"
+)
+
+// Password is that of the role postgres.
+const Password = "correct-horse"
+
+// Server is a database cluster. Its methods panic if they fail.
+type Server struct {
+	Dir       string
+	Port      int
+	bin       string
+	process   *exec.Cmd
+	databases atomic.Int32
+}
+
+// Find returns the directory of Debian's newest server binaries, or of those on
+// the PATH.
+func Find() (string, error) {
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
+		return filepath.Dir(found[len(found)-1]), nil
+	}
+	if found, err := exec.LookPath("initdb"); err == nil {
+		return filepath.Dir(found), nil
+	}
+	return "", errors.New("PostgreSQL's initdb is not installed")
+}
+
+// New makes a cluster and starts it.
+func New() *Server {
+	s := &Server{Dir: testkit.Must(os.MkdirTemp("", "pgtest")), Port: FreePort(), bin: testkit.Must(Find())}
+	testkit.Check(os.Chmod(s.Dir, 0o777))
+	testkit.Check(os.WriteFile(filepath.Join(s.Dir, "password"), []byte(Password), 0o644))
+	s.run("initdb", "-D", "data", "-U", "postgres", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--locale", "C", "--no-sync")
+	s.Start()
+	return s
+}
+
+// FreePort returns a loopback port that nothing listens on.
+func FreePort() int {
+	l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().(*net.TCPAddr).Port
+}
+
+// Command returns a command that runs in s.Dir, and not as root, which servers
+// refuse. It is interrupted if this process dies.
+func (s *Server) Command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = s.Dir
+	cmd.Env = []string{"PGHOST=127.0.0.1", "PGPORT=" + strconv.Itoa(s.Port), "PGUSER=postgres", "PGPASSWORD=" + Password}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
+	}
+	return cmd
+}
+
+func (s *Server) run(tool string, args ...string) {
+	if out, err := s.Command(filepath.Join(s.bin, tool), args...).CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%s: %v\n%s", tool, err, out))
+	}
+}
+
+// Start starts the server and waits until it is ready.
+func (s *Server) Start() {
+	log := testkit.Must(os.OpenFile(filepath.Join(s.Dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644))
+	defer log.Close()
+	s.process = s.Command(filepath.Join(s.bin, "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-k", "", "-N", "200")
+	s.process.Stderr = log
+	testkit.Check(s.process.Start())
+	for start := time.Now(); s.Command(filepath.Join(s.bin, "pg_isready")).Run() != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > testkit.Patience {
+			panic("the server did not start:\n" + string(testkit.Must(os.ReadFile(log.Name()))))
+		}
+	}
+}
+
+// Stop shuts the server down in good order.
+func (s *Server) Stop() { s.stop(syscall.SIGINT) }
+
+// Crash ends the server without a checkpoint, so that it has to recover.
+func (s *Server) Crash() { s.stop(syscall.SIGQUIT) }
+
+func (s *Server) stop(signal syscall.Signal) {
+	if s.process.Process.Signal(signal) == nil {
+		_ = s.process.Wait()
+	}
+}
+
+// Remove ends the server and removes its files.
+func (s *Server) Remove() {
+	s.Crash()
+	testkit.Check(os.RemoveAll(s.Dir))
+}
+
+// Database makes a new database and returns its URL.
+func (s *Server) Database() string {
+	name := fmt.Sprint("test", s.databases.Add(1))
+	s.run("createdb", name)
+	return fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%d/%s?sslmode=disable", Password, s.Port, name)
+}
