@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// lastMoment is how long a job has to return after its commands were killed.
-const lastMoment = time.Second
+const (
+	// lastMoment is how long a job has to return after its commands were killed.
+	lastMoment = time.Second
+	// leastNotice is how long it has after a loss whose deadline is already past.
+	leastNotice = 50 * time.Millisecond
+)
 
 // Main is [Run] for a whole program: it exits with the result's
 // [Result.ExitCode], and so runs no deferred calls of its caller.
@@ -34,6 +38,7 @@ func Main(l Locker, fn func(context.Context) error, opts ...Option) {
 // enforce exits the process unless the job, whose context has just ended,
 // returns in time.
 func (r *run) enforce() {
+	notice := time.After(leastNotice)
 	select {
 	case <-time.After(r.grace):
 		r.commands.kill(context.Cause(r.ctx))
@@ -48,6 +53,7 @@ func (r *run) enforce() {
 			r.commands.wait()
 		}()
 		<-dead.Done()
+		<-notice
 	}
 
 	r.mu.Lock()
