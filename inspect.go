@@ -48,8 +48,9 @@ type Holder struct {
 //     container that it runs in, or on another machine that mounts a network
 //     file system other than NFS.
 //
-// It sees the holder of a removed file only through the guard. Once process IDs
-// have gone full circle it may miss an heir of a taker that still lives.
+// It sees the holder of a removed file only through the guard. While the process
+// that took the lock still has it, Inspect may leave out one that inherited it:
+// if that one moved its descriptor, or if process IDs have gone full circle.
 func Inspect(path string) (Status, error) {
 	var found inspect.Status
 	abs, err := sys.Abs(path)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/sys"
@@ -41,10 +42,10 @@ func Path(path string, depth Depth) (Status, error) {
 
 	seesAll := proc.SeesAllProcesses()
 	found := survey{target: t, processes: map[int]process{}}
-	found.read(slices.Collect(maps.Keys(takers)))
-	from, more := 0, true
+	found.read(slices.Collect(maps.Keys(takers)), nil)
+	from, among, more := 0, []int(nil), true
 	if seesAll && steady && found.explains(listed, takers) {
-		from, more = found.firstHeir()
+		from, among, more = found.heirs()
 		more = more && depth == Heirs
 	}
 	if more {
@@ -52,7 +53,7 @@ func Path(path string, depth Depth) (Status, error) {
 		if err != nil {
 			return Status{}, err
 		}
-		found.read(pids)
+		found.read(pids, among)
 	}
 
 	status := found.status(listed, takers)
@@ -74,6 +75,12 @@ func Path(path string, depth Depth) (Status, error) {
 	return status, nil
 }
 
+// given lists the descriptors that this process was started with.
+var given = sync.OnceValue(func() []int {
+	fds, _ := proc.FDs(os.Getpid())
+	return slices.DeleteFunc(fds, func(fd int) bool { return !sys.Inheritable(fd) })
+})
+
 // Inherited reports whether this process was started with a descriptor whose
 // lock on path keeps it from ever taking one of the given kind.
 func Inherited(path string, kind sys.Kind) bool {
@@ -81,10 +88,10 @@ func Inherited(path string, kind sys.Kind) bool {
 	if err != nil {
 		return false
 	}
-	descriptors, _ := proc.Descriptors(os.Getpid(), t.wants)
+	descriptors, _ := proc.Descriptors(os.Getpid(), given(), t.wants)
 	for _, d := range descriptors {
 		for _, l := range d.Locks {
-			if s, ok := t.signOf(l); ok && s.Fcntl == kind.Fcntl && (!s.Shared || !kind.Shared) && sys.Inheritable(d.FD) {
+			if s, ok := t.signOf(l); ok && s.Fcntl == kind.Fcntl && (!s.Shared || !kind.Shared) && d.Inheritable {
 				return true
 			}
 		}

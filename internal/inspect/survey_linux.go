@@ -23,18 +23,18 @@ type survey struct {
 
 type process struct {
 	denied bool
-	signs  map[sign][]int64 // the offset of each descriptor that shows the sign
+	signs  map[sign][]proc.Descriptor // those that show each sign
 }
 
-// read adds processes to the survey.
-func (s *survey) read(pids []int) {
+// read adds processes to the survey. It looks among some descriptors, or all.
+func (s *survey) read(pids, among []int) {
 	const batch = 64 // processes that are worth a goroutine
 	pids = slices.DeleteFunc(pids, func(pid int) bool { _, known := s.processes[pid]; return known || pid <= 0 })
 	results := make([]process, len(pids))
 	workers := min(len(pids)/batch+1, runtime.GOMAXPROCS(0))
 	work := func(worker int) {
 		for i := worker; i < len(pids); i += workers {
-			results[i] = s.readOne(pids[i])
+			results[i] = s.readOne(pids[i], among)
 		}
 	}
 	var group sync.WaitGroup
@@ -48,16 +48,16 @@ func (s *survey) read(pids []int) {
 	}
 }
 
-func (s *survey) readOne(pid int) (p process) {
-	descriptors, err := proc.Descriptors(pid, s.wants)
+func (s *survey) readOne(pid int, among []int) (p process) {
+	descriptors, err := proc.Descriptors(pid, among, s.wants)
 	p.denied = errors.Is(err, fs.ErrPermission)
 	for _, d := range descriptors {
 		for _, l := range d.Locks {
 			if found, ok := s.signOf(l); ok {
 				if p.signs == nil {
-					p.signs = map[sign][]int64{}
+					p.signs = map[sign][]proc.Descriptor{}
 				}
-				p.signs[found] = append(p.signs[found], d.Offset)
+				p.signs[found] = append(p.signs[found], d)
 			}
 		}
 	}
@@ -85,24 +85,33 @@ func (s *survey) explains(listed map[sign]int, takers map[int][]sys.Kind) bool {
 	return true
 }
 
-// firstHeir returns the lowest ID of a process that may have inherited the lock
-// from a taker, if any may have.
-func (s *survey) firstHeir() (from int, possible bool) {
-	last := proc.LastPID()
+// heirs says where processes that inherited the lock from a taker can be, if
+// anywhere: from which ID on, and among which descriptors.
+func (s *survey) heirs() (from int, among []int, possible bool) {
+	last, anywhere := proc.LastPID(), false
 	from = last
 	for pid, p := range s.processes {
-		for held, offsets := range p.signs {
+		for held, descriptors := range p.signs {
+			marks := p.signs[sign{held.Kind, true}]
 			// One of ours duplicates its descriptor before it hands it to anyone.
-			if held.mark || len(offsets) == len(p.signs[sign{held.Kind, true}]) && len(offsets) == 1 {
+			if held.mark || (len(descriptors) == 1 && len(marks) == 1) {
 				continue
 			}
-			if possible = true; pid > last { // the IDs have wrapped round
-				return 0, true
+			if possible, from = true, min(from, pid); pid > last {
+				from = 0 // the IDs have wrapped round
 			}
-			from = min(from, pid)
+			for _, d := range slices.Concat(descriptors, marks) {
+				// Such a descriptor keeps its number in a child. Any other has to
+				// be handed over, and gets a new one.
+				among, anywhere = append(among, d.FD), anywhere || !d.Inheritable
+			}
 		}
 	}
-	return from, possible
+	if anywhere {
+		among = nil
+	}
+	slices.Sort(among)
+	return from, slices.Compact(among), possible
 }
 
 func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status Status) {
@@ -138,8 +147,8 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 func (p process) holder(pid int, kind sys.Kind) (holder Holder, alive bool) {
 	stat, err := proc.Stat(pid)
 	holder = Holder{PID: pid, Command: cmp.Or(proc.Command(pid), stat.Name), Shared: kind.Shared, Fcntl: kind.Fcntl}
-	for _, offset := range slices.Concat(p.signs[sign{kind, true}], p.signs[sign{kind, false}]) {
-		if since, ok := sys.Stamped(offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
+	for _, d := range slices.Concat(p.signs[sign{kind, true}], p.signs[sign{kind, false}]) {
+		if since, ok := sys.Stamped(d.Offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
 			holder.Since = since
 		}
 	}

@@ -81,19 +81,26 @@ func Command(pid int) string {
 
 // Descriptor is an open file of some process.
 type Descriptor struct {
-	FD     int
-	Offset int64
-	Locks  []Lock
+	FD          int
+	Offset      int64
+	Inheritable bool // it stays open across an exec
+	Locks       []Lock
+}
+
+// FDs lists a process's descriptors.
+func FDs(pid int) (fds []int, err error) {
+	err = list(path(pid, "fd"), 0, func(_, fd int) { fds = append(fds, fd) })
+	return fds, err
 }
 
 // Descriptors returns those of a process's descriptors whose file, as stat(2)
-// names it, is wanted.
-func Descriptors(pid int, wanted func(dev, ino uint64) bool) (found []Descriptor, err error) {
+// names it, is wanted. If among is not nil it looks only at those numbers, which
+// is several times faster.
+func Descriptors(pid int, among []int, wanted func(dev, ino uint64) bool) (found []Descriptor, err error) {
 	var denied error
-	err = list(path(pid, "fd"), 0, func(dir, fd int) {
+	look := func(dir int, name string, fd int) {
 		// From the cache only: a process may have a file open on a dead server.
 		var stat unix.Statx_t
-		name := strconv.Itoa(fd)
 		if err := unix.Statx(dir, name, unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &stat); err != nil {
 			if os.IsPermission(err) {
 				denied = err
@@ -103,10 +110,17 @@ func Descriptors(pid int, wanted func(dev, ino uint64) bool) (found []Descriptor
 		if !wanted(unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino) {
 			return
 		}
-		info, _, _ := read(path(pid, "fdinfo/"+name)) // empty if closed meanwhile
+		info, _, _ := read(path(pid, "fdinfo/"+strconv.Itoa(fd))) // empty if closed meanwhile
 		offset, _ := strconv.ParseInt(field(info, "pos"), 10, 64)
-		found = append(found, Descriptor{fd, offset, parseLocks(info, "lock:")})
-	})
+		flags, _ := strconv.ParseInt(field(info, "flags"), 8, 64)
+		found = append(found, Descriptor{fd, offset, flags&unix.O_CLOEXEC == 0, parseLocks(info, "lock:")})
+	}
+	for _, fd := range among {
+		look(unix.AT_FDCWD, path(pid, "fd/"+strconv.Itoa(fd)), fd)
+	}
+	if among == nil {
+		err = list(path(pid, "fd"), 0, func(dir, fd int) { look(dir, strconv.Itoa(fd), fd) })
+	}
 	if err == nil && len(found) == 0 {
 		err = denied
 	}
