@@ -23,6 +23,11 @@ const (
 	pollEvery = 100 * time.Millisecond
 )
 
+// errBehind means that the job could start, but a waiter was there first.
+var errBehind = errors.New("behind a waiter")
+
+const unlock = `SELECT pg_advisory_unlock_all()`
+
 // run is one attempt to run a job, and then the run.
 //
 // The run's row alone decides who may start: a server that restarts forgets an
@@ -52,18 +57,22 @@ func (r *run) acquire(ctx context.Context, wait time.Duration) error {
 	if err := r.store.persist(ctx, began, func() error { return r.register(ctx) }); err != nil {
 		return err
 	}
-	for {
+	for arriving := true; ; arriving = false {
 		// A waiter outlasts a restart of the server.
 		left := wait - time.Since(began)
-		err := r.store.persist(ctx, time.Now().Add(min(left, r.store.lease)), func() error { return r.start(ctx, left > 0) })
-		if left = wait - time.Since(began); !errors.Is(err, joblock.ErrBusy) || left <= 0 {
+		err := r.store.persist(ctx, time.Now().Add(min(left, r.store.lease)), func() error { return r.start(ctx, left > 0, arriving) })
+		if left = wait - time.Since(began); err != errBehind && (!errors.Is(err, joblock.ErrBusy) || left <= 0) {
 			return err
 		}
 		if r.first {
-			// We have the advisory lock, so the holder has lost its connection.
-			err = sleep(ctx, min(left, pollEvery))
+			// The holder is without the advisory lock. Leave it for its next renewal.
+			var batch pgx.Batch
+			batch.Queue(unlock)
+			if err = r.send(ctx, answerWithin, &batch); err == nil {
+				err = sleep(ctx, min(left, pollEvery))
+			}
 		} else {
-			err = r.queue(ctx, min(left, longestSleep, r.store.lease/3))
+			err = r.queue(ctx, max(0, min(left, longestSleep, r.store.lease/3)))
 		}
 		if err != nil && !errors.As(err, new(unreachable)) {
 			return err
@@ -132,6 +141,7 @@ const startRun = `
 		       WHEN $3::timestamptz <= job.pruned_through THEN 'pruned'
 		       WHEN EXISTS (SELECT FROM joblock.run WHERE job_id = $1 AND slot = $3
 		                    AND coalesce(decision = 'done', state <> 'unknown')) THEN 'done'
+		       WHEN $9 AND $11 AND NOT pg_try_advisory_lock($10, $1) THEN 'behind'
 		       ELSE 'start'
 		       END AS verdict
 		FROM joblock.job ` + joinLastRun + ` WHERE job.id = $1
@@ -158,8 +168,9 @@ const startRun = `
 	       CASE WHEN verdict = 'start' OR (verdict = 'busy' AND $9) THEN pg_try_advisory_lock($10, $1) ELSE false END
 	FROM decided`
 
-// start starts the run, or says why not.
-func (r *run) start(ctx context.Context, willWait bool) error {
+// start starts the run, or says why not. One that is arriving and will wait goes
+// behind those that wait already.
+func (r *run) start(ctx context.Context, willWait, arriving bool) error {
 	connecting, cancel := context.WithTimeout(ctx, 2*answerWithin)
 	defer cancel()
 	if err := r.connect(connecting); err != nil {
@@ -187,7 +198,7 @@ func (r *run) start(ctx context.Context, willWait bool) error {
 	// A holder frees the advisory lock just before it commits its end.
 	batch.Queue(`SELECT FROM joblock.run WHERE job_id = $1 ORDER BY token DESC LIMIT 1 FOR UPDATE`, r.jobID)
 	batch.Queue(expireRun, r.jobID)
-	batch.Queue(startRun, r.jobID, r.store.host, r.slot, r.job.repeatable, r.nonce, scheduleText, os.Getpid(), r.store.lease, willWait, namespace).
+	batch.Queue(startRun, r.jobID, r.store.host, r.slot, r.job.repeatable, r.nonce, scheduleText, os.Getpid(), r.store.lease, willWait, namespace, arriving).
 		QueryRow(into(&verdict, &gate, &executor, &r.token, &last.Token, &last.Host, &last.PID, &age, &r.first))
 
 	// Cancelling this would only leave it in doubt.
@@ -205,6 +216,8 @@ func (r *run) start(ctx context.Context, willWait bool) error {
 		return fmt.Errorf("%w: it is assigned to %q, and this is %q", ErrNotExecutor, executor, r.store.host)
 	case "busy":
 		return &job.BusyError{Holder: last.holder(), Since: time.Now().Add(-age)}
+	case "behind":
+		return errBehind
 	case "unknown":
 		return last.unknownOutcome()
 	case "pruned":
@@ -248,6 +261,6 @@ func (r *run) abandon() {
 		batch.Queue(lockJob, r.jobID)
 		batch.Queue(withdrawRun, r.jobID, r.nonce)
 	}
-	batch.Queue(`SELECT pg_advisory_unlock_all()`)
+	batch.Queue(unlock)
 	_ = r.send(context.Background(), answerWithin, &batch)
 }

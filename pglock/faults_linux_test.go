@@ -82,6 +82,8 @@ func TestLeaseIsRenewedOnANewConnection(t *testing.T) {
 	first := begin(t, open(t, url, "a", pglock.Lease(shortLease)).Job("job"), testkit.Path(t)).running(t)
 	sql(t, url, terminateAll)
 	outlast(t, open(t, url, "b").Job("job", pglock.Repeatable()))
+	begin(t, open(t, url, "c").Job("job"), testkit.Path(t), job.Wait(job.Forever))
+	untilQueued(t, url, 1) // the holder has its advisory lock back
 	first.succeeds(t)
 }
 

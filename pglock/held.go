@@ -80,7 +80,7 @@ func (r *run) Release(outcome job.Outcome) error {
 				WHERE job_id = $1 AND token = $2 AND (decision IS NULL OR ended IS NOT NULL)
 				RETURNING ended < expires AS in_time
 			) SELECT (SELECT in_time FROM finished)`, r.jobID, r.token, state, outcome.String()).QueryRow(into(&inTime))
-		batch.Queue(`SELECT pg_advisory_unlock_all()`)
+		batch.Queue(unlock)
 		return r.send(ctx, min(max(r.store.lease/3, time.Second), answerWithin), &batch)
 	})
 	switch {

@@ -40,6 +40,19 @@ func TestSkipWaitAndStandby(t *testing.T) {
 	assert.False(t, ok)
 }
 
+func TestHostThatComesStraightBackWaitsItsTurn(t *testing.T) {
+	url, witness := database(t), testkit.Path(t)
+	locks := []job.Locker{open(t, url, "a").Job("job"), open(t, url, "b").Job("job")}
+	current := begin(t, locks[0], witness).running(t)
+	next := begin(t, locks[1], witness, job.Wait(job.Forever))
+	for i := range 10 {
+		untilQueued(t, url, 1)
+		current.succeeds(t)
+		current, next = next, begin(t, locks[i%2], witness, job.Wait(job.Forever))
+		current.running(t)
+	}
+}
+
 func TestHolderAndWaiterUseOneConnectionEach(t *testing.T) {
 	url, witness := database(t), testkit.Path(t)
 	begin(t, open(t, url, "a").Job("job"), witness).running(t)
