@@ -31,10 +31,9 @@ type Lock struct {
 	guard    guard.Guard
 	lost     error // Refresh's verdict, which is final
 
-	copies    []*os.File          // every duplicate made; closed by Release
-	view      *os.File            // the copy for File, which its caller may close
-	forChild  []*os.File          // the copies for Inherit
-	passingOn map[sys.FD]*os.File // copies of what this process itself inherited
+	copies  []*os.File // every duplicate made; closed by Release
+	view    *os.File   // the copy for File, which its caller may close
+	bequest bequest    // the copies for Inherit
 }
 
 // TryLock takes the lock on path if it is free, and otherwise returns a

@@ -13,6 +13,12 @@ import (
 // firstInherited is the lowest number that a shell's redirections leave alone.
 const firstInherited = 10
 
+// bequest is the copies that children get, made once for all of them.
+type bequest struct {
+	lock  []*os.File          // of the file and the marks
+	given map[sys.FD]*os.File // of what this process itself inherited
+}
+
 func (l *Lock) inherit(cmd *exec.Cmd) error {
 	if err := l.copyForChild(); err != nil {
 		return err
@@ -20,7 +26,7 @@ func (l *Lock) inherit(cmd *exec.Cmd) error {
 	// ExtraFiles decides every number up to its last, and nil closes one. So
 	// what this process was given at those numbers has to be passed on by hand.
 	files := slices.Clone(cmd.ExtraFiles)
-	for ours := l.forChild; len(ours) > 0; {
+	for ours := l.bequest.lock; len(ours) > 0; {
 		var next *os.File
 		if fd := 3 + len(files); sys.Inheritable(fd) {
 			var err error
@@ -36,10 +42,10 @@ func (l *Lock) inherit(cmd *exec.Cmd) error {
 	return nil
 }
 
-// copyForChild brings l.forChild up to date: the file, and after it the marks,
+// copyForChild brings l.bequest.lock up to date: the file, and after it the marks,
 // so that the child too lets go of them first. Marks are only ever added.
 func (l *Lock) copyForChild() error {
-	for i := len(l.forChild); i <= len(l.guard.FDs()); i++ {
+	for i := len(l.bequest.lock); i <= len(l.guard.FDs()); i++ {
 		fd := l.file.FD
 		if i > 0 {
 			fd = l.guard.FDs()[i-1]
@@ -48,17 +54,17 @@ func (l *Lock) copyForChild() error {
 		if err != nil {
 			return err
 		}
-		l.forChild = append(l.forChild, f)
+		l.bequest.lock = append(l.bequest.lock, f)
 	}
 	return nil
 }
 
 func (l *Lock) passOn(fd sys.FD) (f *os.File, err error) {
-	if l.passingOn == nil {
-		l.passingOn = map[sys.FD]*os.File{}
+	if l.bequest.given == nil {
+		l.bequest.given = map[sys.FD]*os.File{}
 	}
-	if l.passingOn[fd] == nil {
-		l.passingOn[fd], err = l.copy(fd)
+	if l.bequest.given[fd] == nil {
+		l.bequest.given[fd], err = l.copy(fd)
 	}
-	return l.passingOn[fd], err
+	return l.bequest.given[fd], err
 }

@@ -94,7 +94,7 @@ func (l *Lock) follow(ctx context.Context) error {
 	default:
 		l.file, l.replaced = next, append(l.replaced, l.file)
 	}
-	l.view, l.forChild = nil, nil
+	l.view, l.bequest = nil, bequest{}
 	return nil
 }
 

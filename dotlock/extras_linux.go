@@ -19,7 +19,7 @@ func createUnnamed(dir string) (*os.File, error) {
 	if !hasProc() {
 		return nil, errors.ErrUnsupported
 	}
-	return os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, 0o644)
+	return os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE|unix.O_NONBLOCK, 0o644) // or OpenFile sets and clears that flag itself
 }
 
 func linkUnnamed(f *os.File, path string) error {

@@ -21,7 +21,7 @@ type schedule struct {
 
 func parseSchedule(text string) (*schedule, error) {
 	s := &schedule{text: strings.Join(strings.Fields(text), " ")}
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
 	parsed, err := parser.Parse(s.text)
 	if spec, ok := parsed.(*cron.SpecSchedule); ok && err == nil {
 		if s.spec = *spec; s.latest(time.Now()).IsZero() {

@@ -88,4 +88,4 @@ func withGofrs(poll time.Duration) locker {
 
 // live is a context that could be cancelled, as a real program's is. Waiting
 // under one that cannot is cheaper.
-var live, _ = context.WithCancel(context.Background()) //nolint:govet // lasts as long as the process
+var live, _ = context.WithCancel(context.Background())

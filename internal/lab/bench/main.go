@@ -20,6 +20,7 @@ import (
 var (
 	rounds  = flag.Int("rounds", 7, "how many times to measure each subject")
 	only    = flag.String("only", "", "run only the experiments whose name matches this `regexp`")
+	picture = flag.String("chart", "", "draw the ratios that have a target in this SVG `file`")
 	profile = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
 )
 
@@ -44,12 +45,17 @@ func main() {
 	defer os.RemoveAll(scratch)
 
 	fmt.Println(tableHead)
-	for _, e := range slices.Concat(waitExperiments(), callExperiments(), crowdExperiments()) {
+	var results []result
+	for _, e := range slices.Concat(waitExperiments(), callExperiments(), crowdExperiments(), jobExperiments(), postgresExperiments()) {
 		if filter.MatchString(e.name) {
 			for _, r := range e.run() {
 				fmt.Println(r)
+				results = append(results, r)
 			}
 		}
+	}
+	if *picture != "" {
+		testkit.Check(os.WriteFile(*picture, chart(results), 0o644))
 	}
 }
 

@@ -137,7 +137,7 @@ func waitExperiments() []experiment {
 		name: "hand-off",
 		subjects: map[string]func() figures{
 			ours: handOffs(ours, 300, ms), bare: handOffs(bare, 300, ms), goLocked: handOffs(goLocked, 100, ms),
-			fcntl: handOffs(fcntl, 100, ms), openFile: handOffs(openFile, 100, ms), flockCmd: handOffs(flockCmd, 50, ms),
+			jobRun: handOffs(jobRun, 100, ms), fcntl: handOffs(fcntl, 100, ms), openFile: handOffs(openFile, 100, ms), flockCmd: handOffs(flockCmd, 50, ms),
 			gofrs1: handOffs(gofrs1, 200, 2*ms), gofrs10: handOffs(gofrs10, 60, 10*ms), gofrs100: handOffs(gofrs100, 11, 100*ms),
 		},
 		rows: []row{
@@ -151,6 +151,7 @@ func waitExperiments() []experiment {
 			{p99US, ours, gofrs1, target{}},
 			{medianUS, fcntl, bare, target{}},
 			{medianUS, openFile, bare, target{}},
+			{medianUS, jobRun, bare, target{}},
 		},
 	}, {
 		name:     "cancellation",

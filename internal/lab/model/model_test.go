@@ -81,7 +81,8 @@ func (m *machine) Acquire(t *rapid.T) {
 
 	var err error
 	waits := rapid.Bool().Draw(t, "waits")
-	if rapid.IntRange(0, 3).Draw(t, "form") == 3 {
+	switch {
+	case rapid.IntRange(0, 3).Draw(t, "form") == 3:
 		f := testkit.Must(os.OpenFile(m.path(name), os.O_CREATE, 0o644))
 		defer f.Close()
 		if h.name = ""; waits {
@@ -89,9 +90,9 @@ func (m *machine) Acquire(t *rapid.T) {
 		} else {
 			h.lock, err = joblock.TryLockFile(f, opts...)
 		}
-	} else if waits {
+	case waits:
 		h.lock, err = joblock.LockContext(t.Context(), m.path(name), opts...)
-	} else {
+	default:
 		h.lock, err = joblock.TryLock(m.path(name), opts...)
 	}
 
@@ -175,7 +176,7 @@ func (m *machine) Check(t *rapid.T) {
 }
 
 func TestAPIFollowsTheModel(t *testing.T) {
-	time.Sleep(1) // has the runtime open its own descriptors
+	time.Sleep(time.Nanosecond) // has the runtime open its own descriptors
 	defer testkit.NoLeaks(t)()
 	rapid.Check(t, func(rt *rapid.T) {
 		m := &machine{dir: testkit.Dir(t), fileAt: map[string]int{}}

@@ -35,7 +35,7 @@ func worker(args []string) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	var group sync.WaitGroup
-	time.Sleep(1) // has the runtime open its own descriptors
+	time.Sleep(time.Nanosecond) // has the runtime open its own descriptors
 	descriptors, before := testkit.Descriptors(), runtime.NumGoroutine()
 	debug.SetGCPercent(400)
 	if oneIn(3) {

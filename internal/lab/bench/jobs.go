@@ -1,0 +1,206 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/dotlock"
+	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/job"
+	"github.com/joblock/joblock/locktest"
+)
+
+// logged formats each run's record, as a real job does, and drops it.
+var logged = job.Logger(slog.New(slog.NewTextHandler(io.Discard, nil)))
+
+// runs requires that an empty job under l ends with the outcome.
+func runs(l job.Locker, outcome job.Outcome) func() {
+	return func() {
+		r := job.Run(live, l, func(context.Context) error { return nil }, logged)
+		expect(r.Outcome == outcome && r.ReleaseErr == nil, r)
+	}
+}
+
+// withJob makes a locker of a kind of job.Locker.
+func withJob(kind func(path string) job.Locker) locker {
+	return func(ctx context.Context, path string, inside func()) {
+		testkit.Check(job.Run(ctx, kind(path), func(context.Context) error { inside(); return nil }, job.Wait(job.Forever), logged).Err)
+	}
+}
+
+func command(program string, args ...string) func() {
+	program = testkit.Must(exec.LookPath(program))
+	return func() { testkit.Check(exec.Command(program, args...).Run()) }
+}
+
+// build returns a function that compiles a package once and returns its path.
+func build(dir string) func() string {
+	return sync.OnceValue(func() string {
+		program := filepath.Join(scratch, filepath.Base(dir))
+		command("go", "-C", "../..", "build", "-o", program, "./"+dir)()
+		return program
+	})
+}
+
+const (
+	jobRun  = "job.Run"
+	dotFile = "dotlock.File"
+	dotDir  = "dotlock.Dir"
+	addedUS = "µs more than the lock"
+)
+
+func init() {
+	lockers[jobRun] = withJob(func(path string) job.Locker { return job.File(path) })
+	lockers[dotFile] = withJob(func(path string) job.Locker { return dotlock.File(path) })
+}
+
+func jobExperiments() []experiment {
+	path, wrap := newPath(), build("examples/wrap")
+	experiments := []experiment{{
+		name: "empty job",
+		subjects: map[string]func() figures{jobRun: func() figures {
+			return figures{addedUS: timed(runs(job.File(path), job.Succeeded))()[perCall] - takeAndRelease(path)()[perCall]}
+		}},
+		rows: []row{{addedUS, jobRun, "", atMost(20)}},
+	}, {
+		name: "wrapping true(1)",
+		subjects: map[string]func() figures{
+			"examples/wrap": func() figures { return timed(command(wrap(), path, "true"))() },
+			flockCmd:        timed(command("flock", path, "true")),
+		},
+		rows: []row{{perCall, "examples/wrap", flockCmd, atMost(2)}},
+	}, {
+		name: "a holder in a test",
+		subjects: map[string]func() figures{
+			"locktest": timed(func() { locktest.Hold(noTest{}, path).Release() }),
+			flockCmd:   timed(func() { foreignHolder(path).stop() }),
+		},
+		rows: []row{{perCall, "locktest", flockCmd, target{}}},
+	}, {
+		name: "dotlock hand-off",
+		subjects: map[string]func() figures{dotFile: func() figures {
+			return handOff(dotFile, newPath(), 20, 60*time.Millisecond, 25*time.Millisecond)
+		}},
+		rows: []row{{medianUS, dotFile, "", target{}}, {p99US, dotFile, "", atMost(50_000)}},
+	}}
+	for _, n := range []int{100, 1000} {
+		experiments = append(experiments, inspectExperiment(n))
+	}
+	return append(experiments, dotlockExperiment("on disk", scratch, 1000), dotlockExperiment("on disk", scratch, 10_000), dotlockExperiment("on tmpfs", "/dev/shm", 1000))
+}
+
+// noTest stands in for a test that ends its own holders.
+type noTest struct{ testing.TB }
+
+func (noTest) Helper()        {}
+func (noTest) Cleanup(func()) {}
+
+func foreignHolder(path string) child {
+	c := start(exec.Command("flock", path, "cat"))
+	c.say()
+	c.line()
+	return c
+}
+
+// inspectExperiment has holders that start halfway through a crowd of processes.
+func inspectExperiment(processes int) experiment {
+	ourLock, theirLock, recordLock := newPath(), newPath(), newPath()
+	inspects := func(path string, holders int) func() {
+		return func() { expect(len(testkit.Must(joblock.Inspect(path)).Holders) == holders) }
+	}
+	// The first reader of /proc/locks in a while waits for the kernel to quiesce.
+	rested := func(fn func()) func() figures {
+		return func() figures {
+			return sampled(9, func() time.Duration {
+				time.Sleep(100*time.Millisecond + rand.N(10*time.Millisecond))
+				start := time.Now()
+				fn()
+				return time.Since(start)
+			})
+		}
+	}
+	goal := target{}
+	if processes == 1000 {
+		goal = atMost(1)
+	}
+	const lslocks, restedLslocks = "lslocks", "lslocks, after a pause"
+	return experiment{
+		name: fmt.Sprint("who holds it, ", processes, " processes"),
+		prepare: func() func() {
+			var undo []func()
+			for i := range processes {
+				idle := exec.Command("sleep", "600")
+				testkit.Check(idle.Start())
+				undo = append(undo, func() { _, _ = idle.Process.Kill(), idle.Wait() })
+				if i == processes/2 {
+					undo = append(undo, foreignHolder(theirLock).stop,
+						locktest.Hold(noTest{}, ourLock).Release, locktest.Hold(noTest{}, recordLock, joblock.Fcntl()).Release)
+				}
+			}
+			return func() {
+				for _, f := range undo {
+					f()
+				}
+			}
+		},
+		subjects: map[string]func() figures{
+			lslocks:                            timed(command(lslocks)),
+			"skip":                             timed(runs(job.File(ourLock), job.Skipped)),
+			"skip, flock(1) holds":             timed(runs(job.File(theirLock), job.Skipped)),
+			"Inspect":                          timed(inspects(ourLock, 1)),
+			"Inspect, flock(1) holds":          timed(inspects(theirLock, 2)),
+			"Inspect, Fcntl":                   timed(inspects(recordLock, 1)),
+			restedLslocks:                      rested(command(lslocks)),
+			"Inspect, flock(1), after a pause": rested(inspects(theirLock, 2)),
+		},
+		rows: []row{
+			{perCall, "skip", lslocks, goal},
+			{perCall, "skip, flock(1) holds", lslocks, goal},
+			{perCall, "Inspect", lslocks, goal},
+			{perCall, "Inspect, flock(1) holds", lslocks, goal},
+			{perCall, "Inspect, Fcntl", lslocks, goal},
+			{medianUS, "Inspect, flock(1), after a pause", restedLslocks, goal},
+		},
+	}
+}
+
+func dotlockExperiment(where, parent string, files int) experiment {
+	var path string
+	const script, alone = "lockfile(1), rm(1)", "lockfile(1), unlink(2)"
+	return experiment{
+		name: fmt.Sprint("free dotlock ", where, ", ", files, " files"),
+		prepare: func() func() {
+			dir := testkit.Must(os.MkdirTemp(parent, "bench"))
+			path = filepath.Join(dir, "job.lock")
+			for i := range files {
+				testkit.Check(os.WriteFile(beside(path)(i), nil, 0o644))
+			}
+			return func() { testkit.Check(os.RemoveAll(dir)) }
+		},
+		subjects: map[string]func() figures{
+			dotFile: func() figures { return timed(runs(dotlock.File(path), job.Succeeded))() },
+			dotDir:  func() figures { return timed(runs(dotlock.Dir(path), job.Succeeded))() },
+			script: func() figures {
+				take, free := command("lockfile", "-r", "0", path), command("rm", "-f", path)
+				return timed(func() { take(); free() })()
+			},
+			alone: func() figures {
+				take := command("lockfile", "-r", "0", path)
+				return timed(func() { take(); testkit.Check(os.Remove(path)) })()
+			},
+		},
+		rows: []row{{perCall, dotFile, script, timesBetter(10)}, {perCall, dotFile, alone, target{}}, {perCall, dotDir, script, timesBetter(10)}},
+	}
+}
