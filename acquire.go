@@ -84,10 +84,8 @@ func (l *Lock) try(ctx context.Context) error {
 // wait makes attempts until one succeeds or ctx ends. It keeps the last kind of
 // contention that it met in busy.
 func (l *Lock) wait(ctx context.Context, busy *error) error {
-	var (
-		place   wait.Place
-		backoff wait.Backoff
-	)
+	var place wait.Place
+	backoff := wait.Backoff{InCrowd: true}
 	defer place.Leave()
 	lock := func(f *sys.File, kind sys.Kind) error {
 		if !place.Join(wait.Key{ID: f.ID, Kind: kind}) {

@@ -16,7 +16,7 @@ var errMustPoll = errors.New("no kernel wait")
 // Before it sleeps in the kernel it calls prepare, for work that would
 // otherwise delay the hand-off.
 func Lock(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) error {
-	var backoff Backoff
+	backoff := Backoff{InCrowd: true}
 	for {
 		if err := sys.TryLock(f, kind); !errors.Is(err, sys.ErrHeld) {
 			return err

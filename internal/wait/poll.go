@@ -10,22 +10,29 @@ import (
 const (
 	firstPause   = time.Millisecond
 	longestPause = 25 * time.Millisecond
-	// pausePerSleeper stretches the longest pause when thousands poll, which
-	// bounds the polls per second of the whole process.
-	pausePerSleeper = 200 * time.Microsecond
+	// pausePerMember is what each member adds to a crowd's longest pause.
+	pausePerMember = 200 * time.Microsecond
 )
 
-var sleepers atomic.Int64
+var crowd atomic.Int64
 
 // Backoff paces a polling loop. The zero value is ready.
-type Backoff struct{ pause time.Duration }
+type Backoff struct {
+	// InCrowd is for loops that a process may run thousands of. Their pauses
+	// stretch with their number, which bounds their polls per second.
+	InCrowd bool
+	pause   time.Duration
+}
 
 // Sleep pauses, with jitter, for longer each time. It returns ctx's error if
 // that ends first.
 func (b *Backoff) Sleep(ctx context.Context) error {
-	crowd := time.Duration(sleepers.Add(1)) * pausePerSleeper
-	defer sleepers.Add(-1)
-	b.pause = min(max(2*b.pause, firstPause, crowd/8), max(longestPause, crowd))
+	var stretched time.Duration
+	if b.InCrowd {
+		stretched = time.Duration(crowd.Add(1)) * pausePerMember
+		defer crowd.Add(-1)
+	}
+	b.pause = min(max(2*b.pause, firstPause, stretched/8), max(longestPause, stretched))
 
 	timer := time.NewTimer(b.pause/2 + rand.N(b.pause/2))
 	defer timer.Stop()
