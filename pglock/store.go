@@ -13,41 +13,48 @@ import (
 // Store is the jobs of one database, as seen from one host. It may be used from
 // many goroutines. Each holder and each waiter uses one connection.
 type Store struct {
-	pool  *pgxpool.Pool
-	host  string
-	lease time.Duration
+	settings
+	pool *pgxpool.Pool
 
 	closed context.Context
 	close  context.CancelCauseFunc
 }
 
+type settings struct {
+	host  string
+	lease time.Duration
+}
+
 // An Option configures a [Store]. A nil Option changes nothing.
-type Option func(*Store)
+type Option func(*settings)
 
 // Host sets the name under which this host runs jobs and is assigned them. The
 // default is [os.Hostname].
-func Host(name string) Option { return func(s *Store) { s.host = name } }
+func Host(name string) Option { return func(s *settings) { s.host = name } }
 
 // Lease sets how long a run counts as live after the database last heard from
 // it: from 200 ms to a day, and 30 seconds by default. A holder renews it every
 // sixth of that. Without an answer it cancels the job after half, and kills its
 // commands after five sixths.
-func Lease(d time.Duration) Option { return func(s *Store) { s.lease = d } }
+func Lease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
 
 // Open connects to PostgreSQL, and creates or migrates the schema joblock. The
 // dsn is a URL or keyword=value pairs; the usual PG* variables and the password
 // file fill in what it leaves out, so it may be empty.
-func Open(ctx context.Context, dsn string, opts ...Option) (_ *Store, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("pglock: %w", err)
-		}
-	}()
-	s := &Store{lease: 30 * time.Second}
+func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
+	s, err := open(ctx, dsn, opts)
+	if err != nil {
+		return nil, fmt.Errorf("pglock: %w", err)
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, dsn string, opts []Option) (s *Store, err error) {
+	s = &Store{settings: settings{lease: 30 * time.Second}}
 	s.host, _ = os.Hostname() // an empty name is refused below
 	for _, opt := range opts {
 		if opt != nil {
-			opt(s)
+			opt(&s.settings)
 		}
 	}
 	if s.host, err = cleanName("host", s.host); err != nil {
