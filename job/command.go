@@ -20,9 +20,9 @@ import (
 //     it started; on Unix that needs /bin/sh.
 //   - The command has a process group of its own. When the context ends, the
 //     group gets SIGTERM, and SIGKILL after [Grace]. The function returns when
-//     the group is gone, with an error even if the command exited with 0. A
-//     process that has left the group, as under setsid(1) or timeout(1) without
-//     --foreground, is neither stopped nor waited for.
+//     the group is gone, with an error even if the command exited with 0. On
+//     Linux the same goes for groups that its descendants have made, as
+//     timeout(1) does, but not for daemons.
 //   - After a normal end the lock is released, even if the command left a
 //     daemon behind.
 //   - An unset Stdout or Stderr is this process's own. In a terminal the command

@@ -75,11 +75,14 @@ func TestCommandKeepsTheLockWhenItsParentIsKilled(t *testing.T) {
 func TestLimitEndsAWholePipeline(t *testing.T) {
 	const stubborn = `sh -c 'trap "" TERM; echo $$ >&3; exec sleep 600'`
 	path := testkit.Path(t)
-	p := testkit.Start(t, testkit.Self("script", "exec 3>&1; "+stubborn+" | "+stubborn, "500ms", path))
-	first, second := p.Line(), p.Line()
+	// timeout makes a process group of its own, and setsid a session.
+	pipeline := fmt.Sprintf("exec 3>&1; %s | %[1]s | timeout 600 %[1]s | timeout 600 setsid -w %[1]s", stubborn)
+	p := testkit.Start(t, testkit.Self("script", pipeline, "1s", path))
+	pids := []string{p.Line(), p.Line(), p.Line(), p.Line()}
 	run(t.Context(), job.File(path), func(context.Context) error {
-		assert.False(t, alive(first))
-		assert.False(t, alive(second))
+		for _, pid := range pids {
+			assert.False(t, alive(pid))
+		}
 		return nil
 	}, job.Wait(testkit.Patience)).is(t, job.Succeeded, 0)
 	assert.Equal(t, 124, p.Exit())

@@ -7,13 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"syscall"
 )
 
 // Group is a command's process group.
 type Group struct {
 	id       int
-	member   int // a process that was running at the last look
+	ids      []int // id, and the groups that have split off from it
+	member   int   // a process that was running at the last look
 	terminal *terminal
 	watchdog *watchdog
 }
@@ -48,7 +50,8 @@ func Start(cmd *exec.Cmd, tied bool) (_ *Group, err error) {
 		g.Close()
 		return nil, err
 	}
-	g.id, g.member = cmd.Process.Pid, cmd.Process.Pid
+	g.id = cmd.Process.Pid
+	g.ids, g.member = []int{g.id}, g.id
 	g.watchdog.watch(g.id)
 	g.terminal.follow(g.id)
 	return g, nil
@@ -82,13 +85,21 @@ func signalOf(state *os.ProcessState) syscall.Signal {
 	return state.Sys().(syscall.WaitStatus).Signal()
 }
 
-func (g *Group) terminate() {
-	_ = syscall.Kill(-g.id, syscall.SIGTERM)
-	_ = syscall.Kill(-g.id, syscall.SIGCONT) // a stopped process cannot act on it
+// terminate also continues them: a stopped process cannot act on SIGTERM.
+func (g *Group) terminate() { g.signal(syscall.SIGTERM, syscall.SIGCONT) }
+
+func (g *Group) kill() { g.signal(syscall.SIGKILL) }
+
+func (g *Group) signal(signals ...syscall.Signal) {
+	g.findSplinters()
+	for _, signal := range signals {
+		for _, id := range g.ids {
+			_ = syscall.Kill(-id, signal)
+		}
+	}
 }
 
-func (g *Group) kill() { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
-
 func (g *Group) running() bool {
-	return syscall.Kill(-g.id, 0) != syscall.ESRCH && !g.onlyZombies()
+	g.ids = slices.DeleteFunc(g.ids, func(id int) bool { return syscall.Kill(-id, 0) == syscall.ESRCH })
+	return len(g.ids) > 0 && !g.onlyZombies()
 }

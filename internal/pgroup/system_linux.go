@@ -27,12 +27,34 @@ func awaitStop(pid int) bool {
 	}
 }
 
+// findSplinters adds the groups of the members' descendants, such as timeout(1)
+// and sudo(8) make. They are part of the command; a daemon, whose parent has
+// gone, is not.
+func (g *Group) findSplinters() {
+	pids, _ := proc.PIDs(0)
+	ours := unix.Getpgrp()
+	processes := make(map[int]proc.Process, len(pids))
+	for _, pid := range pids {
+		if p, err := proc.Stat(pid); err == nil && p.Group > 1 && p.Group != ours { // to kill(2), 0 and -1 mean far more
+			processes[pid] = p
+		}
+	}
+	for known := 0; known != len(g.ids); {
+		known = len(g.ids)
+		for _, p := range processes {
+			if slices.Contains(g.ids, processes[p.Parent].Group) && !slices.Contains(g.ids, p.Group) {
+				g.ids = append(g.ids, p.Group)
+			}
+		}
+	}
+}
+
 // onlyZombies reports whether all that is left of the group waits to be reaped.
 // In a container without an init, that can take for ever.
 func (g *Group) onlyZombies() bool {
 	zombies := 0
 	runs := func(pid int) bool {
-		if group, err := unix.Getpgid(pid); err != nil || group != g.id {
+		if group, err := unix.Getpgid(pid); err != nil || !slices.Contains(g.ids, group) {
 			return false
 		}
 		p, err := proc.Stat(pid)

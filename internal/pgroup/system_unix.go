@@ -19,3 +19,6 @@ func awaitStop(int) bool { return false }
 
 // onlyZombies leaves zombies to init, which reaps them at once.
 func (*Group) onlyZombies() bool { return false }
+
+// findSplinters finds none: there is no portable list of processes.
+func (*Group) findSplinters() {}

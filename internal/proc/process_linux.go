@@ -39,6 +39,7 @@ func SeesAllProcesses() bool {
 type Process struct {
 	Name    string
 	Alive   bool // not a zombie
+	Parent  int
 	Group   int
 	Started time.Time
 }
@@ -68,6 +69,7 @@ func Stat(pid int) (Process, error) {
 		Name: text[left+1 : right],
 		// A main thread that has exited shows as a zombie while the others run.
 		Alive:   (fields[0] != "Z" && fields[0] != "X") || number(20) > 1,
+		Parent:  int(number(4)),
 		Group:   int(number(5)),
 		Started: time.Now().Round(0).Add(time.Duration(number(22))*tick - time.Duration(uptime.Nano())),
 	}, nil
