@@ -96,6 +96,9 @@ func (l *locker) Acquire(ctx context.Context, patience time.Duration) (job.Held,
 		case err == nil:
 			return h, nil
 		case !errors.Is(err, joblock.ErrBusy):
+			if inner, ok := err.(*fs.PathError); ok && inner.Path == l.path { //nolint:errorlint // a wrapper has more to say
+				return nil, err
+			}
 			return nil, &fs.PathError{Op: "lock", Path: l.path, Err: err}
 		case backoff.Sleep(waiting) == nil:
 		case ctx.Err() != nil:

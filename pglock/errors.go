@@ -9,10 +9,10 @@ import (
 var (
 	// ErrNotExecutor skips a run because the job is frozen or is assigned to
 	// another host.
-	ErrNotExecutor error = skip("this host may not start the job")
+	ErrNotExecutor = error(skip("this host may not start the job"))
 
 	// ErrSlotDone skips a run because its scheduled time has had one.
-	ErrSlotDone error = skip("the run for this scheduled time is done")
+	ErrSlotDone = error(skip("the run for this scheduled time is done"))
 
 	// ErrUnknownOutcome means that the last run's lease expired without a
 	// result. A person has to look, and then call [Store.Resolve].
