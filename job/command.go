@@ -17,7 +17,8 @@ import (
 //
 //   - If this process is killed, the command goes on holding the lock. Where
 //     the lock cannot be inherited, the command is killed instead, with all that
-//     it started; on Unix that needs /bin/sh.
+//     it started; on Unix that needs /bin/sh, and adds a JOBLOCK_ variable to
+//     the command's environment.
 //   - The command has a process group of its own. When the context ends, the
 //     group gets SIGTERM, and SIGKILL after [Grace]. The function returns when
 //     the group is gone, with an error even if the command exited with 0. On

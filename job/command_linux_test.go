@@ -23,6 +23,7 @@ import (
 )
 
 func init() {
+	roles["tied-script"] = func(args []string) { job.Main(&custom{}, job.Command(exec.Command("sh", "-c", args[0]))) }
 	// script runs a script under Main, with a limit and under every lock named.
 	roles["script"] = func(args []string) {
 		cmd := exec.Command("sh", "-c", args[0])
@@ -86,6 +87,18 @@ func TestLimitEndsAWholePipeline(t *testing.T) {
 		return nil
 	}, job.Wait(testkit.Patience)).is(t, job.Succeeded, 0)
 	assert.Equal(t, 124, p.Exit())
+}
+
+// The kill comes as early as it can, perhaps before the watchdog knows the group.
+func TestNothingOfATiedCommandOutlivesItsParent(t *testing.T) {
+	for _, script := range []string{
+		"sleep 600 & kill -9 $PPID; wait",
+		"timeout 600 sh -c \"kill -9 $PPID; sleep 600\"; exit",
+	} {
+		for range 10 {
+			testkit.Start(t, testkit.Self("tied-script", script)).Expect("") // no writer is left
+		}
+	}
 }
 
 func TestStoppedCommandGetsOneTermAndFails(t *testing.T) {

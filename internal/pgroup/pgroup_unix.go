@@ -34,11 +34,11 @@ func Start(cmd *exec.Cmd, tied bool) (_ *Group, err error) {
 
 	g := &Group{}
 	if tied {
-		if g.watchdog, err = startWatchdog(); err != nil {
+		if g.watchdog, err = startWatchdog(cmd); err != nil {
 			return nil, err
 		}
-		// Until the watchdog knows the group, the kernel covers its leader. It
-		// does so when the starting thread dies, so that thread must stay.
+		// Until its exec is over the command shows no tag, so the kernel covers
+		// it. That goes by the starting thread, which therefore must stay.
 		runtime.LockOSThread()
 		dieWithParent(&attr)
 	}

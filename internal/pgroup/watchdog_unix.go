@@ -5,6 +5,7 @@ package pgroup
 import (
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os/exec"
 	"syscall"
 )
@@ -16,10 +17,26 @@ type watchdog struct {
 	pipe io.Writer
 }
 
-func startWatchdog() (*watchdog, error) {
-	const script = `trap '' HUP INT QUIT TERM; read -r group || exit; read -r _; kill -s KILL -- "-$group"`
-	cmd := exec.Command("/bin/sh", "-c", script, "joblock-watchdog")
-	cmd.Env = []string{}
+// watchScript is told the group only once the command runs, and may have
+// children already. So it also kills whatever has the command's tag in its
+// environment, where /proc shows that; this reaches other groups too.
+const watchScript = `
+trap '' HUP INT QUIT TERM
+read -r group && read -r _
+[ -z "$group" ] || kill -s KILL -- "-$group"
+for _ in 1 2 3 4 5 6 7 8; do
+	for found in $(grep -lsF "$1" /proc/[0-9]*/environ); do
+		found=${found#/proc/}
+		kill -s KILL "${found%/*}"
+	done
+done`
+
+// startWatchdog starts a watchdog for ward, which has not been started yet.
+func startWatchdog(ward *exec.Cmd) (*watchdog, error) {
+	tag := fmt.Sprintf("JOBLOCK_%016X=1", rand.Uint64())
+	ward.Env = append(ward.Environ(), tag)
+	cmd := exec.Command("/bin/sh", "-c", watchScript, "joblock-watchdog", tag)
+	cmd.Env = []string{"PATH=/usr/bin:/bin"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // what kills our group must spare it
 	pipe, err := cmd.StdinPipe()
 	if err == nil {
