@@ -13,6 +13,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/job"
 )
 
 // takeAndRelease returns a subject that takes path's lock, which it must get.
@@ -86,15 +87,26 @@ func callExperiments() []experiment {
 			{perCall, openFile, gofrs, target{}},
 			{perCall, "Refresh", gofrs, target{}},
 		},
-	}}
+	}, sequenceExperiment()}
 
 	for _, n := range []int{10, 100} {
 		path := newPath()
 		experiments = append(experiments, experiment{
-			name:     fmt.Sprint("shared lock, ", n, " holders"),
-			prepare:  func() func() { return holding(n, func(int) string { return path }, joblock.Shared()) },
-			subjects: map[string]func() figures{ours: takeAndRelease(path, joblock.Shared()), gofrs: gofrsTry(path, (*flock.Flock).TryRLock, true)},
-			rows:     []row{{perCall, ours, gofrs, target{}}},
+			name: fmt.Sprint("shared lock, ", n, " holders"),
+			prepare: func() func() {
+				same := func(int) string { return path }
+				flocks, records := holding(n, same, joblock.Shared()), holding(n, same, joblock.Shared(), joblock.Fcntl())
+				file = testkit.Must(os.Open(path))
+				return func() { flocks(); records(); testkit.Check(file.Close()) }
+			},
+			subjects: map[string]func() figures{
+				ours:     takeAndRelease(path, joblock.Shared()),
+				fcntl:    takeAndRelease(path, joblock.Shared(), joblock.Fcntl()),
+				openFile: timed(func() { testkit.Check(testkit.Must(joblock.TryLockFile(file, joblock.Shared())).Release()) }),
+				jobRun:   timed(runs(job.File(path, joblock.Shared()), job.Succeeded)),
+				gofrs:    gofrsTry(path, (*flock.Flock).TryRLock, true),
+			},
+			rows: []row{{perCall, ours, gofrs, target{}}, {perCall, fcntl, gofrs, target{}}, {perCall, openFile, gofrs, target{}}, {perCall, jobRun, gofrs, target{}}},
 		})
 	}
 	for _, n := range []int{100, 1000} {

@@ -86,8 +86,13 @@ func jobExperiments() []experiment {
 		subjects: map[string]func() figures{
 			"locktest": timed(func() { locktest.Hold(noTest{}, path).Release() }),
 			flockCmd:   timed(func() { foreignHolder(path).stop() }),
+			"locktest, ten at once": timed(func() {
+				for range 10 {
+					defer locktest.Hold(noTest{}, path, joblock.Shared()).Release()
+				}
+			}),
 		},
-		rows: []row{{perCall, "locktest", flockCmd, target{}}},
+		rows: []row{{perCall, "locktest", flockCmd, target{}}, {perCall, "locktest, ten at once", "locktest", target{}}},
 	}, {
 		name: "dotlock hand-off",
 		subjects: map[string]func() figures{dotFile: func() figures {
