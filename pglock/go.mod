@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/netresearch/go-cron v0.15.1
-	github.com/joblock/joblock v0.0.0-20270102110853-9454b0c54629
+	github.com/joblock/joblock v0.0.0-20270102113729-224a51851580
 	github.com/spf13/pflag v1.1.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/text v0.41.0
