@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/wait"
 	"github.com/joblock/joblock/job"
 )
 
@@ -25,12 +26,7 @@ type held struct {
 func (h *held) Context(ctx context.Context) context.Context { return ctx }
 
 func (h *held) Keep(ctx context.Context) error {
-	for first := true; ; first = false {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(touchEvery):
-		}
+	for first := true; wait.Sleep(ctx, touchEvery) == nil; first = false {
 		if there, err := isAt(h.file, h.path); !there && err == nil {
 			return h.lost()
 		}
@@ -41,6 +37,7 @@ func (h *held) Keep(ctx context.Context) error {
 			_ = h.file.Sync()
 		}
 	}
+	return nil
 }
 
 func (h *held) Release(job.Outcome) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/wait"
 )
 
 // File returns the lock that [joblock.TryLock] takes with these arguments. It
@@ -37,7 +38,7 @@ type file struct {
 
 func (f *file) String() string { return f.path }
 
-func (f *file) Acquire(ctx context.Context, wait time.Duration) (Held, error) {
+func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error) {
 	if f.config.HasTimeout {
 		return nil, errors.New("job.File does not take joblock.Timeout; pass job.Wait to Run or Main")
 	}
@@ -45,8 +46,8 @@ func (f *file) Acquire(ctx context.Context, wait time.Duration) (Held, error) {
 	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(f.path, f.config.Kind) {
 		return nil, fmt.Errorf("this process inherited the lock on %s, so it can never take it; remove the flock(1) or the other wrapper that starts it", f.path)
 	}
-	if errors.Is(err, joblock.ErrBusy) && wait > 0 {
-		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(wait))...)
+	if errors.Is(err, joblock.ErrBusy) && patience > 0 {
+		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(patience))...)
 	}
 	if errors.Is(err, joblock.ErrBusy) {
 		holder, since := inspect.Oldest(f.path, f.config.Kind)
@@ -62,13 +63,9 @@ type heldFile struct{ *joblock.Lock }
 func (heldFile) Context(ctx context.Context) context.Context { return ctx }
 
 func (h heldFile) Keep(ctx context.Context) error {
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-			if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
-				return err
-			}
+	for wait.Sleep(ctx, time.Second) == nil {
+		if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
+			return err
 		}
 	}
 	return nil

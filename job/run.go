@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/wait"
 )
 
 // Run takes l, calls fn, releases l, and logs one record of how that went.
@@ -153,12 +154,8 @@ func (r *run) keep(ctx context.Context) (stop func()) {
 		r.cancel(err)
 
 		var lost *LostError
-		if errors.As(err, &lost) && !lost.Deadline.IsZero() {
-			select {
-			case <-time.After(time.Until(lost.Deadline)):
-				r.commands.kill(err)
-			case <-ctx.Done():
-			}
+		if errors.As(err, &lost) && !lost.Deadline.IsZero() && wait.Sleep(ctx, time.Until(lost.Deadline)) == nil {
+			r.commands.kill(err)
 		}
 	}()
 	return func() {

@@ -34,7 +34,12 @@ func (b *Backoff) Sleep(ctx context.Context) error {
 	}
 	b.pause = min(max(2*b.pause, firstPause, stretched/8), max(longestPause, stretched))
 
-	timer := time.NewTimer(b.pause/2 + rand.N(b.pause/2))
+	return Sleep(ctx, b.pause/2+rand.N(b.pause/2))
+}
+
+// Sleep pauses for d, or until ctx ends. It returns ctx's error.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
