@@ -79,7 +79,7 @@ func (l *Lock) create() (sys.FD, error) {
 	if l.config.HasPerm {
 		perm = l.config.Perm
 	}
-	dir, _ := filepath.Split(l.path)
+	dir := sys.Parent(l.path)
 	if l.config.CreateDir {
 		if err := os.MkdirAll(dir, 0o777); err != nil {
 			return 0, err

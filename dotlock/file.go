@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/sys"
 )
 
 // marker is what our lock files hold: the "no PID" of the other tools, and a
@@ -26,7 +26,7 @@ type fileProtocol struct{}
 
 // create writes and flocks the file first, so that it is never seen otherwise.
 func (p fileProtocol) create(path string) (*held, error) {
-	d, err := newDraft(parent(path))
+	d, err := newDraft(sys.Parent(path))
 	if err != nil {
 		return nil, err
 	}
@@ -103,11 +103,4 @@ func (d draft) discard() {
 	if d.named {
 		_ = os.Remove(d.Name())
 	}
-}
-
-// parent returns path's directory with its final slash. filepath.Dir would
-// resolve ".." by itself, which is wrong after a symlink.
-func parent(path string) string {
-	dir, _ := filepath.Split(path)
-	return dir
 }

@@ -25,7 +25,7 @@ func (l *locker) attempt() (*held, error) {
 		} else if errors.Is(err, fs.ErrNotExist) {
 			var h *held
 			if h, err = l.create(l.path); errors.Is(err, fs.ErrNotExist) {
-				return nil, fmt.Errorf("create the directory %s first: %w", parent(l.path), err)
+				return nil, fmt.Errorf("create the directory %s first: %w", sys.Parent(l.path), err)
 			} else if !errors.Is(err, fs.ErrExist) {
 				return h, err
 			}
@@ -83,7 +83,7 @@ func (l *locker) abandoned(f *os.File) error {
 		return joblock.ErrBusy
 	}
 	// A file server's clock, which set the lock's time, may be behind ours.
-	now, err := clockOf(parent(l.path))
+	now, err := clockOf(sys.Parent(l.path))
 	if err == nil && now.Sub(info.ModTime()) <= l.ttl {
 		return joblock.ErrBusy
 	}

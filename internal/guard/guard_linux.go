@@ -30,8 +30,7 @@ type mark struct {
 // Prepare opens path's directory for the next Mark, at a number above the given
 // one. If it cannot, Mark meets the error again.
 func (g *Guard) Prepare(path string, above sys.FD) {
-	dir, _ := filepath.Split(path)
-	if fd, err := openDir(dir); err == nil {
+	if fd, err := openDir(sys.Parent(path)); err == nil {
 		g.prepared = append(g.prepared, raise(fd, above))
 		g.marks = slices.Grow(g.marks, 1)
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"syscall"
@@ -99,8 +98,7 @@ func Revalidate(path string) {
 	// The lookup that follows meets any error again.
 	chain, _ := Chain(path)
 	for _, step := range chain {
-		dir, _ := filepath.Split(step)
-		_ = unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_FORCE_SYNC, unix.STATX_MTIME, new(unix.Statx_t))
+		_ = unix.Statx(unix.AT_FDCWD, Parent(step), unix.AT_STATX_FORCE_SYNC, unix.STATX_MTIME, new(unix.Statx_t))
 	}
 }
 

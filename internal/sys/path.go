@@ -43,6 +43,13 @@ func tidy(path string) string {
 	return filepath.Clean(path)
 }
 
+// Parent returns path's directory with its final slash. filepath.Dir would
+// resolve ".." by itself, which is wrong after a symlink.
+func Parent(path string) string {
+	dir, _ := filepath.Split(path)
+	return dir
+}
+
 // Chain returns path, and each further step of a chain of symlinks from there.
 func Chain(path string) ([]string, error) {
 	const maxSymlinks = 40 // the kernel's limit
@@ -54,8 +61,8 @@ func Chain(path string) ([]string, error) {
 		} else if err != nil {
 			return chain, err
 		}
-		if dir, _ := filepath.Split(path); !filepath.IsAbs(target) {
-			target = dir + target
+		if !filepath.IsAbs(target) {
+			target = Parent(path) + target
 		}
 		path = tidy(target)
 		chain = append(chain, path)
