@@ -11,7 +11,10 @@ import (
 	"github.com/joblock/joblock/job"
 )
 
-var errExpired = errors.New("the lease expired")
+var (
+	errExpired = errors.New("the lease expired")
+	errHeldUp  = errors.New("this process was held up")
+)
 
 func (r *run) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, tokenKey{}, r.token)
@@ -21,7 +24,7 @@ func (r *run) Context(ctx context.Context) context.Context {
 // and we from when it was sent, so ours ends first.
 func (r *run) Keep(ctx context.Context) error {
 	sixth := r.store.lease / 6
-	trouble := errors.New("this process was held up")
+	trouble := errHeldUp
 	for pause := sixth - time.Since(r.renewed); sleep(ctx, pause) == nil; {
 		left := 3*sixth - time.Since(r.renewed)
 		if left <= 0 {
@@ -33,7 +36,7 @@ func (r *run) Keep(ctx context.Context) error {
 		case trouble != nil:
 			pause = min(sixth/5, 3*sixth-time.Since(r.renewed))
 		default:
-			pause, trouble = sixth-time.Since(r.renewed), errors.New("this process was held up")
+			pause, trouble = sixth-time.Since(r.renewed), errHeldUp
 		}
 	}
 	return nil

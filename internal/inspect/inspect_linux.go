@@ -45,8 +45,9 @@ func Path(path string, depth Depth) (Status, error) {
 	found.read(slices.Collect(maps.Keys(takers)), nil)
 	from, among, more := 0, []int(nil), true
 	if seesAll && steady && found.explains(listed, takers) {
-		from, among, more = found.heirs()
-		more = more && depth == Heirs
+		if more = depth == Heirs; more {
+			from, among, more = found.heirs()
+		}
 	}
 	if more {
 		pids, err := proc.PIDs(from)
