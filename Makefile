@@ -1,6 +1,6 @@
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-MODULES = . pglock internal/lab
+MODULES = . pglock internal/testing/lab
 LINT_VERSION = v2.13.2
 LINT = $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Solaris has no flock.
@@ -16,14 +16,14 @@ test:
 	go test $(RACE) ./...
 	go test $(RACE) -tags joblock_portable . ./job ./locktest ./dotlock
 	go -C pglock test $(RACE) -p 1 -parallel 4 ./...
-	go -C internal/lab test $(RACE) ./...
+	go -C internal/testing/lab test $(RACE) ./...
 
 soak:
-	go -C internal/lab test -v -count=1 -timeout 2h ./soak -acquisitions 1000000 -seed $(SEED)
+	go -C internal/testing/lab test -v -count=1 -timeout 2h ./soak -acquisitions 1000000 -seed $(SEED)
 
 bench:
 	@scripts/need procmail postgresql util-linux
-	@go -C internal/lab run ./bench $(ARGS)
+	@go -C internal/testing/lab run ./bench $(ARGS)
 
 test-nfs:
 	scripts/test-nfs

@@ -10,7 +10,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/sys"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 // A tool returns a command that prints "held" and keeps path's lock until its

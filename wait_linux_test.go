@@ -19,7 +19,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/sys"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 func init() {

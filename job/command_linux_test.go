@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock/internal/proc"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/sys"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/joblock/joblock"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/pglock"
 )

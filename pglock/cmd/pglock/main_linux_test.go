@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/joblock/joblock/internal/pgtest"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/pgtest"
+	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/pglock"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 // Need skips the test if PostgreSQL is missing, or fails it in CI.

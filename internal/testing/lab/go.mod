@@ -1,4 +1,4 @@
-module github.com/joblock/joblock/internal/lab
+module github.com/joblock/joblock/internal/testing/lab
 
 go 1.26.0
 
@@ -26,6 +26,6 @@ require (
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 )
 
-replace github.com/joblock/joblock => ../..
+replace github.com/joblock/joblock => ../../..
 
-replace github.com/joblock/joblock/pglock => ../../pglock
+replace github.com/joblock/joblock/pglock => ../../../pglock

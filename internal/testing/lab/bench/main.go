@@ -14,7 +14,7 @@ import (
 	"runtime/pprof"
 	"slices"
 
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 var (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/dotlock"
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
 )
@@ -49,7 +49,7 @@ func command(program string, args ...string) func() {
 func build(dir string) func() string {
 	return sync.OnceValue(func() string {
 		program := filepath.Join(scratch, filepath.Base(dir))
-		command("go", "-C", "../..", "build", "-o", program, "./"+dir)()
+		command("go", "-C", "../../..", "build", "-o", program, "./"+dir)()
 		return program
 	})
 }

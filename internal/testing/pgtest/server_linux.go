@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/joblock/joblock/internal/testkit"
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 // Password is that of the role postgres.
