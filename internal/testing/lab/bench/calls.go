@@ -47,6 +47,8 @@ func beside(path string) func(int) string {
 	return func(i int) string { return filepath.Join(filepath.Dir(path), strconv.Itoa(i)) }
 }
 
+func init() { groups = append(groups, callExperiments) }
+
 func callExperiments() []experiment {
 	free, busy := newPath(), newPath()
 	var file *os.File

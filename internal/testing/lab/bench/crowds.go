@@ -65,6 +65,8 @@ func crowd(name string, waiters, files int) func() figures {
 	}
 }
 
+func init() { groups = append(groups, crowdExperiments) }
+
 func crowdExperiments() []experiment {
 	const tenth = "a tenth as many"
 	return []experiment{{

@@ -66,6 +66,8 @@ func init() {
 	lockers[dotFile] = withJob(func(path string) job.Locker { return dotlock.File(path) })
 }
 
+func init() { groups = append(groups, jobExperiments) }
+
 func jobExperiments() []experiment {
 	path, wrap := newPath(), build("examples/wrap")
 	experiments := []experiment{{

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/pprof"
-	"slices"
 
 	"github.com/joblock/joblock/internal/testing/testkit"
 )
@@ -23,6 +22,9 @@ var (
 	picture = flag.String("chart", "", "draw the ratios that have a target in this SVG `file`")
 	profile = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
 )
+
+// groups make the experiments. Each file adds its own when it is initialized.
+var groups []func() []experiment
 
 // roles are the second processes.
 var roles = testkit.Roles{}
@@ -46,7 +48,11 @@ func main() {
 
 	fmt.Println(tableHead)
 	var results []result
-	for _, e := range slices.Concat(waitExperiments(), callExperiments(), crowdExperiments(), jobExperiments(), postgresExperiments()) {
+	var experiments []experiment
+	for _, group := range groups {
+		experiments = append(experiments, group()...)
+	}
+	for _, e := range experiments {
 		if filter.MatchString(e.name) {
 			for _, r := range e.run() {
 				fmt.Println(r)

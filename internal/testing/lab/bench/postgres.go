@@ -81,6 +81,8 @@ func onPostgres(e experiment, setups ...func(url string)) experiment {
 	return e
 }
 
+func init() { groups = append(groups, postgresExperiments) }
+
 func postgresExperiments() []experiment {
 	var url, aged, few, many string
 	const settle = 8 * time.Millisecond

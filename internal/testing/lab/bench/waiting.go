@@ -131,6 +131,8 @@ func expect(ok bool, got ...any) {
 	}
 }
 
+func init() { groups = append(groups, waitExperiments) }
+
 func waitExperiments() []experiment {
 	const ms = time.Millisecond
 	return []experiment{{
