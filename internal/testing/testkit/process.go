@@ -81,7 +81,7 @@ func Need(t testing.TB, tool string) string {
 func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		t.Skip("needs root")
+		Lacking(t, "needs root")
 	}
 }
 
