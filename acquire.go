@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
@@ -138,7 +140,7 @@ func (l *Lock) attempt(f *sys.File, create bool, lock func(*sys.File, sys.Kind) 
 
 // secure locks f and claims the path for it, or closes f.
 func (l *Lock) secure(f *sys.File, lock func(*sys.File, sys.Kind) error) error {
-	err := sys.Vet(f, l.config.Kind)
+	err := fscheck.Vet(f, l.config.Kind)
 	if err == nil {
 		if err = lock(f, l.config.Kind); err == nil {
 			err = l.claim(f)
@@ -175,7 +177,7 @@ func (l *Lock) claim(f *sys.File) (err error) {
 	if l.guard.Active() {
 		l.guard.Above(f.Highest())
 	} else if (!l.config.NoGuard || l.config.Stamp) && (first || f.ID != l.file.ID) {
-		sys.Stamp(f.FD, since)
+		stamp.Set(f.FD, since)
 	}
 	return nil
 }
@@ -187,7 +189,7 @@ func (l *Lock) verify(f *sys.File) (symlink bool, err error) {
 	switch {
 	case err != nil:
 	case f.Remote:
-		now, err = sys.StatAfresh(l.path)
+		now, err = fscheck.StatAfresh(l.path)
 	case symlink:
 		now, err = sys.Stat(l.path)
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/joblock/joblock/internal/advice"
 	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/sys"
 )
@@ -59,8 +60,5 @@ func contended(err error) bool {
 
 // pathError is the form of every failure that is not contention.
 func pathError(op, path string, err error) error {
-	if advice := sys.Advice(err); advice != "" {
-		err = fmt.Errorf("%w: %s", err, advice)
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
+	return &fs.PathError{Op: op, Path: path, Err: advice.Add(err)}
 }

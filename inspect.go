@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/joblock/joblock/internal/inspect"
-	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/lockpath"
 )
 
 // Status is the state of a lock at one moment.
@@ -53,7 +53,7 @@ type Holder struct {
 // if that one moved its descriptor, or if process IDs have gone full circle.
 func Inspect(path string) (Status, error) {
 	var found inspect.Status
-	abs, err := sys.Abs(path)
+	abs, err := lockpath.Abs(path)
 	if err == nil {
 		found, err = inspect.Path(abs, inspect.Heirs)
 	}

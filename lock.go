@@ -11,6 +11,7 @@ import (
 
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 )
 
@@ -132,7 +133,7 @@ func (l *Lock) File() *os.File {
 		return l.theirs
 	}
 	if l.view == nil {
-		sys.Unstamp(l.file.FD)
+		stamp.Clear(l.file.FD)
 		l.view, _ = l.copy(l.file.FD)
 	}
 	return l.view

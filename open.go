@@ -8,12 +8,14 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/joblock/joblock/internal/advice"
 	"github.com/joblock/joblock/internal/config"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 )
 
 func forPath(path string, opts []Option) (*Lock, error) {
-	abs, err := sys.Abs(path)
+	abs, err := lockpath.Abs(path)
 	if err != nil {
 		return nil, pathError("lock", path, err)
 	}
@@ -65,7 +67,7 @@ func (l *Lock) open(f *sys.File, create bool) (err error) {
 	case f.Type == fs.ModeIrregular:
 		err = errors.New("the path is a FIFO, a socket or a device; lock a regular file or a directory")
 	case f.Type.IsDir() && l.config.Fcntl:
-		err = errors.New("a directory cannot take a record lock; lock a file, or leave out joblock.Fcntl")
+		err = advice.With(errors.New("a directory cannot take a record lock"), "lock a file, or leave out %s", advice.Fcntl)
 	default:
 		return nil
 	}
@@ -79,7 +81,7 @@ func (l *Lock) create() (sys.FD, error) {
 	if l.config.HasPerm {
 		perm = l.config.Perm
 	}
-	dir := sys.Parent(l.path)
+	dir := lockpath.Parent(l.path)
 	if l.config.CreateDir {
 		if err := os.MkdirAll(dir, 0o777); err != nil {
 			return 0, err
@@ -89,7 +91,7 @@ func (l *Lock) create() (sys.FD, error) {
 	fd, err := sys.Create(l.path, l.access, perm)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return 0, fmt.Errorf("directory %s: %w: create it, or pass joblock.CreateDir()", filepath.Clean(dir), err)
+		return 0, advice.With(fmt.Errorf("directory %s: %w", filepath.Clean(dir), err), "create it, or pass %s", advice.CreateDir)
 	case errors.Is(err, fs.ErrExist):
 		if target, err := os.Readlink(l.path); err == nil {
 			if _, err := sys.Stat(l.path); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/inspect"
-	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/wait"
 )
 
@@ -23,7 +23,7 @@ import (
 func File(path string, opts ...joblock.Option) Locker {
 	stamp := func(c *config.Config) { c.Stamp = true }
 	f := &file{path: path, opts: slices.Clip(slices.Concat(opts, []joblock.Option{stamp}))}
-	if abs, err := sys.Abs(path); err == nil { // or Acquire reports it
+	if abs, err := lockpath.Abs(path); err == nil { // or Acquire reports it
 		f.path = abs
 	}
 	config.Apply(&f.config, opts)

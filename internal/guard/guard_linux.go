@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/proc"
+	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 )
 
@@ -30,7 +32,7 @@ type mark struct {
 // Prepare opens path's directory for the next Mark, at a number above the given
 // one. If it cannot, Mark meets the error again.
 func (g *Guard) Prepare(path string, above sys.FD) {
-	if fd, err := openDir(sys.Parent(path)); err == nil {
+	if fd, err := openDir(lockpath.Parent(path)); err == nil {
 		g.prepared = append(g.prepared, raise(fd, above))
 		g.marks = slices.Grow(g.marks, 1)
 	}
@@ -54,7 +56,7 @@ func openDir(dir string) (sys.FD, error) {
 func (g *Guard) Mark(path string, symlink bool, kind sys.Kind, since time.Time) (err error) {
 	chain := []string{path}
 	if symlink {
-		if chain, err = sys.Chain(path); err != nil {
+		if chain, err = lockpath.Chain(path); err != nil {
 			return err
 		}
 	}
@@ -98,7 +100,7 @@ func (g *Guard) add(dir string, offset int64, since time.Time) error {
 	if err := m.probe(); err != nil {
 		return err
 	}
-	sys.Stamp(m.dir, since)
+	stamp.Set(m.dir, since)
 	return nil
 }
 

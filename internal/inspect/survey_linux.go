@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/joblock/joblock/internal/proc"
+	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 )
 
@@ -148,7 +149,7 @@ func (p process) holder(pid int, kind sys.Kind) (holder Holder, alive bool) {
 	stat, err := proc.Stat(pid)
 	holder = Holder{PID: pid, Command: cmp.Or(proc.Command(pid), stat.Name), Shared: kind.Shared, Fcntl: kind.Fcntl}
 	for _, d := range slices.Concat(p.signs[sign{kind, true}], p.signs[sign{kind, false}]) {
-		if since, ok := sys.Stamped(d.Offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
+		if since, ok := stamp.Time(d.Offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
 			holder.Since = since
 		}
 	}

@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/sys"
 )
@@ -33,7 +35,7 @@ type name struct {
 
 func locate(path string) (*target, error) {
 	t := &target{path: path}
-	sys.Revalidate(path)
+	fscheck.Revalidate(path)
 	// O_PATH needs no permission, does not disturb a FIFO or a device, and does
 	// not drop this process's POSIX locks when it is closed.
 	visit := func(path string, found func(sys.File, proc.Inode) error) error {
@@ -56,7 +58,7 @@ func locate(path string) (*target, error) {
 		return found(sys.File{Info: info, FD: fd}, inode)
 	}
 
-	chain, err := sys.Chain(path)
+	chain, err := lockpath.Chain(path)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func (t *target) askServer() (held, shared bool, err error) {
 	if f.Info, err = sys.Fstat(f.FD); err != nil {
 		return false, false, err
 	}
-	if err := errors.Join(sys.Vet(&f, sys.Kind{}), sys.Vet(&f, sys.Kind{Fcntl: true})); err != nil {
+	if err := errors.Join(fscheck.Vet(&f, sys.Kind{}), fscheck.Vet(&f, sys.Kind{Fcntl: true})); err != nil {
 		return false, false, err
 	}
 	lock := unix.Flock_t{Type: unix.F_WRLCK}

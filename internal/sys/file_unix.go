@@ -22,7 +22,7 @@ func retry(call func() error) error {
 // OpenFlags is open(2), close-on-exec.
 func OpenFlags(path string, flags int, perm fs.FileMode) (fd FD, err error) {
 	err = retry(func() error {
-		fd, err = open(path, flags|unix.O_CLOEXEC, uint32(perm))
+		fd, err = unix.Open(path, flags|unix.O_CLOEXEC, uint32(perm))
 		return err
 	})
 	return fd, err

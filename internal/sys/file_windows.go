@@ -1,9 +1,7 @@
 package sys
 
 import (
-	"errors"
 	"io/fs"
-	"syscall"
 
 	"golang.org/x/sys/windows"
 )
@@ -58,24 +56,7 @@ func Fstat(fd FD) (Info, error) {
 }
 
 // Stat describes the file that path leads to.
-func Stat(path string) (Info, error) { return StatAfresh(path) }
+func Stat(path string) (Info, error) { return StatByOpening(path) }
 
 // Lstat is Stat: without a guard, a symlink's own name does not matter.
 func Lstat(path string) (Info, error) { return Stat(path) }
-
-// Advice says what a user can do about a failed system call, or is empty.
-func Advice(err error) string {
-	var errno syscall.Errno
-	if !errors.As(err, &errno) {
-		return ""
-	}
-	switch errno {
-	case windows.ERROR_ACCESS_DENIED:
-		return "this user must be able to read the lock file, or to create it"
-	case windows.ERROR_SHARING_VIOLATION:
-		return "another program has the file open and does not share it; lock another file"
-	case windows.ERROR_INVALID_NAME, windows.ERROR_FILENAME_EXCED_RANGE:
-		return "choose a shorter or plainer path"
-	}
-	return ""
-}

@@ -2,7 +2,6 @@ package sys
 
 import (
 	"errors"
-	"fmt"
 
 	"golang.org/x/sys/windows"
 )
@@ -12,14 +11,6 @@ import (
 const farByte = 1 << 62
 
 func (f *File) plain() bool { return f.ByPath && f.Empty }
-
-// Vet refuses a directory.
-func Vet(f *File, _ Kind) error {
-	if f.Type.IsDir() {
-		return fmt.Errorf("a directory cannot be locked on Windows; lock a file in it: %w", errors.ErrUnsupported)
-	}
-	return nil
-}
 
 // TryLock locks f, or returns ErrHeld.
 func TryLock(f *File, kind Kind) error {

@@ -48,9 +48,8 @@ func Reopen(f *os.File, access Access) (FD, error) {
 	})
 }
 
-// StatAfresh is Stat past an NFS client's caches.
-func StatAfresh(path string) (Info, error) {
-	Revalidate(path)
+// StatByOpening describes the file that an open of path finds.
+func StatByOpening(path string) (Info, error) {
 	fd, err := Open(path, ReadOnly)
 	if err != nil {
 		return Info{}, err

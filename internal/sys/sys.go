@@ -36,7 +36,7 @@ type File struct {
 	FD     FD
 	Spares []FD // left from a wait, to be closed with FD and not in the hand-off
 	ByPath bool // opened by name, not from a caller's *os.File
-	Remote bool // on NFS; set by Vet
+	Remote bool // on NFS; set by fscheck.Vet
 }
 
 // Highest returns the greatest number among f's descriptors.

@@ -24,8 +24,6 @@ func Dup(_, _ FD) (FD, error)                        { return 0, errNoLocks }
 func Fstat(FD) (Info, error)                         { return Info{}, errNoLocks }
 func Stat(string) (Info, error)                      { return Info{}, errNoLocks }
 func Lstat(string) (Info, error)                     { return Info{}, errNoLocks }
-func Vet(*File, Kind) error                          { return errNoLocks }
 func TryLock(*File, Kind) error                      { return errNoLocks }
 func Unlock(*File, Kind) error                       { return errNoLocks }
 func NeedsWrite(error) bool                          { return false }
-func Advice(error) string                            { return "" }

@@ -1,4 +1,6 @@
-package sys
+// Package lockpath has the rules for the path of a lock: how it is spelled, and
+// which names it leads through.
+package lockpath
 
 import (
 	"errors"

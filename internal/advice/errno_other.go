@@ -1,0 +1,5 @@
+//go:build !unix && !windows
+
+package advice
+
+func forErrno(err error) error { return err }

@@ -1,0 +1,23 @@
+//go:build !linux || joblock_portable
+
+package fscheck
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// Vet refuses a directory on Windows. It accepts every other file, since only
+// Linux says how a mount treats locks.
+func Vet(f *sys.File, _ sys.Kind) error {
+	if runtime.GOOS == "windows" && f.Type.IsDir() {
+		return fmt.Errorf("a directory cannot be locked on Windows; lock a file in it: %w", errors.ErrUnsupported)
+	}
+	return nil
+}
+
+// Revalidate does nothing: only Linux recognizes NFS.
+func Revalidate(string) {}
