@@ -176,7 +176,7 @@ func (l *Lock) claim(f *sys.File) (err error) {
 	l.since = since
 	if l.guard.Active() {
 		l.guard.Above(f.Highest())
-	} else if (!l.config.NoGuard || l.config.Stamp) && (first || f.ID != l.file.ID) {
+	} else if !l.config.NoGuard && (first || f.ID != l.file.ID) {
 		stamp.Set(f.FD, since)
 	}
 	return nil

@@ -36,7 +36,7 @@ var unused = sync.Pool{New: func() any { return new(Lock) }}
 func newLock(path string, theirs *os.File, opts []Option) (*Lock, error) {
 	l := unused.Get().(*Lock)
 	*l = Lock{path: path, theirs: theirs}
-	config.Apply(&l.config, opts)
+	l.config = config.Of(opts)
 	switch c := &l.config; {
 	case c.Perm&^fs.ModePerm != 0:
 		return nil, pathError("lock", path, fmt.Errorf("mode %#o is not within 0777; write it in octal, as in Perm(0o644): %w", uint32(c.Perm), fs.ErrInvalid))

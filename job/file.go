@@ -11,6 +11,8 @@ import (
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/lockpath"
+	"github.com/joblock/joblock/internal/stamp"
+	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
 
@@ -21,12 +23,10 @@ import (
 // If this process inherited the lock, as from a flock(1) left in its crontab
 // line, every run would skip. On Linux that is [LockFailed], with the reason.
 func File(path string, opts ...joblock.Option) Locker {
-	stamp := func(c *config.Config) { c.Stamp = true }
-	f := &file{path: path, opts: slices.Clip(slices.Concat(opts, []joblock.Option{stamp}))}
+	f := &file{path: path, opts: slices.Clip(slices.Clone(opts)), config: config.Of(opts)}
 	if abs, err := lockpath.Abs(path); err == nil { // or Acquire reports it
 		f.path = abs
 	}
-	config.Apply(&f.config, opts)
 	return f
 }
 
@@ -55,10 +55,27 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 	} else if err != nil {
 		return nil, err
 	}
-	return heldFile{lock}, nil
+	held := heldFile{Lock: lock, file: f, since: time.Now()}
+	held.recordAge()
+	return held, nil
 }
 
-type heldFile struct{ *joblock.Lock }
+type heldFile struct {
+	*joblock.Lock
+	file  *file
+	since time.Time
+}
+
+// recordAge gives a lock without the guard the time of acquisition that the
+// guard would carry, so that the next run's Overdue can read it.
+func (h heldFile) recordAge() {
+	if !h.file.config.NoGuard {
+		return
+	}
+	if f := h.File(); f != nil {
+		stamp.Set(sys.FD(f.Fd()), h.since)
+	}
+}
 
 func (heldFile) Context(ctx context.Context) context.Context { return ctx }
 
@@ -67,6 +84,7 @@ func (h heldFile) Keep(ctx context.Context) error {
 		if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
 			return err
 		}
+		h.recordAge() // Refresh may have moved to a new file
 	}
 	return nil
 }

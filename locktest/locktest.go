@@ -42,9 +42,7 @@ type Holder struct {
 // test; it waits for a busy one only with [joblock.Timeout].
 func Hold(t testing.TB, path string, opts ...joblock.Option) *Holder {
 	t.Helper()
-	request := request{Path: []byte(path), Config: config.Config{HasTimeout: true}}
-	config.Apply(&request.Config, opts)
-	h, err := start(request)
+	h, err := start(request{Path: []byte(path), Config: config.Of(opts)})
 	if err != nil {
 		t.Fatalf("locktest.Hold: %v", err)
 	}
@@ -138,11 +136,32 @@ func hold(encoded string) error {
 		defer cancel()
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	}()
-	lock, err := joblock.LockContext(ctx, string(r.Path), func(c *config.Config) { *c = r.Config })
+	lock, err := joblock.LockContext(ctx, string(r.Path), options(r.Config)...)
 	if err != nil {
 		return err
 	}
 	fmt.Println(heldLine)
 	<-ctx.Done()
 	return lock.Release()
+}
+
+// options turns c back into the options that it is the sum of. Without a
+// timeout they try once.
+func options(c config.Config) []joblock.Option {
+	opts := []joblock.Option{joblock.Timeout(c.Timeout)}
+	for _, o := range []struct {
+		given  bool
+		option joblock.Option
+	}{
+		{c.Shared, joblock.Shared()},
+		{c.Fcntl, joblock.Fcntl()},
+		{c.HasPerm, joblock.Perm(c.Perm)},
+		{c.CreateDir, joblock.CreateDir()},
+		{c.NoGuard, joblock.NoGuard()},
+	} {
+		if o.given {
+			opts = append(opts, o.option)
+		}
+	}
+	return opts
 }

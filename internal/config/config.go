@@ -18,14 +18,15 @@ type Config struct {
 	HasPerm    bool
 	CreateDir  bool
 	NoGuard    bool
-	Stamp      bool // record the time of acquisition even with NoGuard, for job.Overdue
 }
 
-// Apply sets opts on c in order, passing over nil ones.
-func Apply[O ~func(*Config)](c *Config, opts []O) {
+// Of returns the sum of the root package's options, passing over nil ones.
+func Of[Option any](opts []Option) Config {
+	var c Config
 	for _, opt := range opts {
-		if opt != nil {
-			opt(c)
+		if setter, ok := any(opt).(interface{ Set(*Config) }); ok {
+			setter.Set(&c)
 		}
 	}
+	return c
 }
