@@ -1,3 +1,3 @@
-// Package pgtest runs real PostgreSQL servers for tests and benchmarks, on the
-// loopback address.
+// Package pgtest runs real PostgreSQL servers, standbys and PgBouncer for tests
+// and benchmarks, on the loopback address.
 package pgtest

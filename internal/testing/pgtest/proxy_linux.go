@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,7 +13,8 @@ import (
 
 // Proxy stands between a client and a Server, to fail as a network does.
 type Proxy struct {
-	URL string // the database's, by way of the proxy
+	Port int
+	URL  string // the database's, by way of the proxy
 
 	silent  atomic.Bool
 	trigger atomic.Pointer[string]
@@ -24,7 +24,8 @@ type Proxy struct {
 func (s *Server) Proxy(t testing.TB, url string) *Proxy {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	address := fmt.Sprint("127.0.0.1:", s.Port)
-	p := &Proxy{URL: strings.Replace(url, address, listener.Addr().String(), 1)}
+	port := listener.Addr().(*net.TCPAddr).Port
+	p := &Proxy{Port: port, URL: Via(url, port)}
 	var (
 		accepting sync.WaitGroup
 		conns     []net.Conn
@@ -35,7 +36,13 @@ func (s *Server) Proxy(t testing.TB, url string) *Proxy {
 			if err != nil {
 				return
 			}
-			server := testkit.Must(net.Dial("tcp", address))
+			server, err := net.Dial("tcp", address)
+			if err != nil {
+				if conns = append(conns, client); !p.silent.Load() {
+					_ = client.Close()
+				}
+				continue
+			}
 			conns = append(conns, client, server)
 			l := &link{proxy: p}
 			go l.pump(client, server, true)

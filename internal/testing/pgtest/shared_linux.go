@@ -24,7 +24,7 @@ var (
 func Shared(t testing.TB) *Server {
 	t.Helper()
 	Need(t)
-	makeShared.Do(func() { shared = New() })
+	makeShared.Do(func() { shared = New("max_connections = 200") })
 	return shared
 }
 
