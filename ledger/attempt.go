@@ -1,0 +1,115 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/wait"
+	"github.com/joblock/joblock/job"
+)
+
+// attempt is one call of Acquire. It tries to start the job, and waits between
+// tries for whatever was in the way. A try is in start.go.
+type attempt struct {
+	*locker
+	wait    time.Duration
+	began   time.Time
+	watcher watcher
+
+	view    *view       // the job as last seen; nil before that
+	slot    time.Time   // of the last try
+	visited time.Time   // when this host was last added to the tally
+	lock    job.Held    // under Dir, the job's lock file once it is taken
+	sent    []sentStart // starts that may be stored, and have not been taken up
+}
+
+func newAttempt(l *locker, wait time.Duration) *attempt {
+	return &attempt{locker: l, wait: wait, began: time.Now(), watcher: watcher{store: l.store}}
+}
+
+// left is how much longer the caller is willing to wait.
+func (a *attempt) left() time.Duration { return a.wait - time.Since(a.began) }
+
+func (a *attempt) acquire(ctx context.Context) (job.Held, error) {
+	var down outage
+	for {
+		run, err := a.try(ctx)
+		if err == nil {
+			return a.hold(run), nil
+		}
+		if errors.Is(err, ErrUnreachable) {
+			err = down.pause(ctx, err, a.left())
+		} else {
+			down = outage{}
+			err = a.outwait(ctx, err)
+		}
+		if err != nil {
+			a.giveUp(ctx, err)
+			return nil, err
+		}
+	}
+}
+
+// outwait waits until another try may get past the obstacle. It returns an error,
+// usually the obstacle, if the caller does not wait for that.
+func (a *attempt) outwait(ctx context.Context, obstacle error) error {
+	var (
+		recovery recovering
+		holder   *job.BusyError
+	)
+	busy := errors.As(obstacle, &holder)
+	switch {
+	case errors.Is(obstacle, ErrConflict):
+		return ctx.Err()
+	case errors.As(obstacle, &recovery):
+		return wait.Sleep(ctx, time.Duration(recovery))
+	case a.store.dir != nil && (busy || errors.Is(obstacle, errNeedLock)):
+		return a.takeLock(ctx)
+	case busy && a.left() > 0, errors.Is(obstacle, ErrNotExecutor) && a.wait == job.Forever:
+		a.dropLock()
+		// A host can be assigned a job only once it is in the tally.
+		if time.Since(a.visited) > time.Hour {
+			a.visit(ctx, Visit{})
+		}
+		return a.watcher.await(ctx, a.view, a.left())
+	case busy && a.wait > 0:
+		holder.Err = &alias{fmt.Sprintf("%v after a wait of %v", joblock.ErrBusy, a.wait), context.DeadlineExceeded}
+	}
+	return obstacle
+}
+
+// giveUp leaves nothing of an attempt that ended with err, but for its visit.
+func (a *attempt) giveUp(ctx context.Context, err error) {
+	a.withdraw(context.WithoutCancel(ctx))
+	a.dropLock()
+	switch {
+	case errors.Is(err, joblock.ErrBusy):
+		a.visit(ctx, Visit{Skipped: true})
+	case errors.Is(err, ErrNotExecutor):
+		a.visit(ctx, Visit{Refused: a.view.Record.Gate == Frozen})
+	case errors.Is(err, ErrSlotDone), errors.Is(err, ErrUnknownOutcome):
+		a.visit(ctx, Visit{})
+	}
+}
+
+// visit adds this host to the job's tally. The tally decides no start, so a
+// failure is not worth more than the answer that the caller is about to get.
+func (a *attempt) visit(ctx context.Context, v Visit) {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	v.Host, v.At, v.Slot = a.store.host, a.view.clock(), stored(a.slot)
+	if a.store.backend.Visit(ctx, a.name, v) == nil {
+		a.visited = time.Now()
+	}
+}
+
+func (a *attempt) hold(r *held) job.Held {
+	a.store.users.Add(1) // until Release
+	if a.lock != nil {
+		return &lockedRun{held: r, lock: a.lock}
+	}
+	return r
+}

@@ -1,0 +1,269 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/joblock/joblock/internal/wait"
+)
+
+// Dir returns a store for one host, which keeps its records in the directory at
+// path. A directory that is missing is made, for this user alone. Files get the
+// directory's permissions, so to share a ledger, make its directory beforehand.
+//
+// A run holds a lock file as under [job.File], and needs no lease. Its start is on
+// disk before the job begins; if it cannot be written, the job does not run.
+func Dir(path string, opts ...Option) (*Store, error) {
+	d := new(directory)
+	s, err := New(d, opts...)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.open(path); err != nil {
+		return nil, fmt.Errorf("ledger: %w", err)
+	}
+	s.dir = d
+	return s, nil
+}
+
+// directory is the Backend of Dir. Each job has three files.
+type directory struct {
+	path string
+	perm fs.FileMode // of new files
+}
+
+const (
+	lockSuffix   = ".lock"   // held by the live run
+	recordSuffix = ".record" // see recordFile
+	tallySuffix  = ".tally"  // see jobFiles
+)
+
+func (d *directory) open(path string) (err error) {
+	if path == "" {
+		return errors.New("the path of the directory is empty")
+	}
+	if err := makeDirectory(path); err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	} else if !info.IsDir() {
+		return fmt.Errorf("%s is not a directory", path)
+	}
+	d.perm = info.Mode().Perm()&0o666 | 0o600
+	// Links first, since Abs would take link/.. for the directory that has the link.
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return err
+	}
+	d.path, err = filepath.Abs(path)
+	return err
+}
+
+// makeDirectory makes a private directory and its missing parents, so that a
+// power cut does not take them away with the records in them.
+func makeDirectory(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(filepath.Clean(path))
+	if parent != path {
+		if err := makeDirectory(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDirectory(parent)
+}
+
+// stem returns the path of a job's files without their suffix. A name that is not
+// safe as it is on every file system gets a hash, which alone tells it apart.
+func (d *directory) stem(name string) string {
+	const longest = 64
+	safe := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		} else if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return '_'
+	}, name)
+	if safe != name || len(safe) > longest || isDeviceName(safe) {
+		hash := sha256.Sum256([]byte(name))
+		safe = fmt.Sprintf("%.*s+%x", longest, safe, hash[:16])
+	}
+	return filepath.Join(d.path, safe)
+}
+
+// isDeviceName reports whether Windows keeps a name for a device, whatever its suffix.
+func isDeviceName(name string) bool {
+	if len(name) == 4 && '0' <= name[3] && name[3] <= '9' {
+		return name[:3] == "com" || name[:3] == "lpt"
+	}
+	return name == "con" || name == "prn" || name == "aux" || name == "nul"
+}
+
+func (d *directory) String() string { return "ledger" }
+func (d *directory) Close() error   { return nil }
+
+func (d *directory) Load(ctx context.Context, name string) (Snapshot, error) {
+	files, err := d.openToRead(ctx, d.stem(name))
+	if err != nil {
+		return Snapshot{}, err
+	}
+	defer files.close()
+	return d.snapshot(files)
+}
+
+func (d *directory) snapshot(files *jobFiles) (Snapshot, error) {
+	s := Snapshot{Now: time.Now()}
+	if files.record == nil {
+		return s, nil
+	}
+	last, err := files.record.last()
+	s.Record, s.Revision = last, files.record.revision()
+	if err == nil && last.Last.State == Running {
+		s.abandoned, err = d.isAbandoned(files.stem)
+	}
+	return s, err
+}
+
+func (d *directory) Save(ctx context.Context, c Change) (Snapshot, error) {
+	files, err := d.openToWrite(ctx, d.stem(c.Job))
+	if err != nil {
+		return Snapshot{}, err
+	}
+	defer files.close()
+	if files.record.revision() != c.Revision {
+		s, err := d.snapshot(files)
+		if err != nil {
+			return Snapshot{}, err
+		}
+		return s, ErrConflict
+	}
+	var revision string
+	if files.record == nil || len(c.Drop) > 0 {
+		revision, err = d.rewrite(files, c)
+	} else {
+		revision, err = files.record.append(c)
+	}
+	if err != nil {
+		return Snapshot{}, err
+	}
+	if c.Visit != nil || c.ResetRefusals {
+		_ = files.updateTally(func(t *Tally) { t.Apply(c) }) // the change is made all the same
+	}
+	return Snapshot{Revision: revision, Now: time.Now()}, nil
+}
+
+func (d *directory) Visit(ctx context.Context, name string, v Visit) error {
+	files, err := d.openToWrite(ctx, d.stem(name))
+	if err != nil {
+		return err
+	}
+	defer files.close()
+	if files.record == nil {
+		return nil
+	}
+	return files.updateTally(func(t *Tally) { t.Add(v) })
+}
+
+// Watch polls. Only a drain and a standby for a frozen job use it: a start that
+// waits for a live run sleeps on the job's lock.
+func (d *directory) Watch(ctx context.Context, _ string) (<-chan struct{}, error) {
+	ticks := make(chan struct{}, 1)
+	go func() {
+		for wait.Sleep(ctx, 100*time.Millisecond) == nil {
+			select {
+			case ticks <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return ticks, nil
+}
+
+func (d *directory) Runs(ctx context.Context, name string, limit int) ([]Entry, error) {
+	files, err := d.openToRead(ctx, d.stem(name))
+	if err != nil {
+		return nil, err
+	}
+	defer files.close()
+	return files.record.runs(limit)
+}
+
+func (d *directory) Steps(ctx context.Context, name string, limit int) ([]Step, error) {
+	files, err := d.openToRead(ctx, d.stem(name))
+	if err != nil {
+		return nil, err
+	}
+	defer files.close()
+	return files.record.steps(limit)
+}
+
+func (d *directory) List(ctx context.Context, name string, runs int) ([]Listing, error) {
+	stems := []string{d.stem(name)}
+	if name == "" {
+		entries, err := os.ReadDir(d.path)
+		if err != nil {
+			return nil, err
+		}
+		stems = nil
+		for _, entry := range entries {
+			if stem, ok := strings.CutSuffix(entry.Name(), recordSuffix); ok {
+				stems = append(stems, filepath.Join(d.path, stem))
+			}
+		}
+	}
+	all := make([]Listing, 0, len(stems))
+	for _, stem := range stems {
+		listing, err := d.listing(ctx, stem, runs)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if listing.Err = err; err != nil || listing.Revision != "" {
+			all = append(all, listing)
+		}
+	}
+	return all, nil
+}
+
+func (d *directory) listing(ctx context.Context, stem string, runs int) (l Listing, err error) {
+	files, err := d.openToRead(ctx, stem)
+	if err != nil {
+		return l, err
+	}
+	defer files.close()
+	if l.Snapshot, err = d.snapshot(files); err != nil || files.record == nil {
+		return l, err
+	}
+	l.Name, l.Tally = files.record.name, files.readTally()
+	l.Runs, err = files.record.runs(runs)
+	return l, err
+}
+
+// Delete leaves the two files that are locked, empty: someone may have them open.
+func (d *directory) Delete(ctx context.Context, name, revision string) error {
+	files, err := d.openToWrite(ctx, d.stem(name))
+	if err != nil {
+		return err
+	}
+	defer files.close()
+	if files.record == nil || files.record.revision() != revision {
+		return ErrConflict
+	}
+	files.closeRecord()
+	if err := os.Remove(files.stem + recordSuffix); err != nil {
+		return err
+	}
+	return errors.Join(files.tally.Truncate(0), syncDirectory(d.path))
+}

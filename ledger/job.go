@@ -1,0 +1,129 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/joblock/joblock/job"
+)
+
+// Job returns the lock of the job with this name, for [job.Run] or [job.Main].
+// A name is any text of up to 512 bytes; space around it does not count. A bad
+// name or option makes every run [job.LockFailed].
+func (s *Store) Job(name string, opts ...JobOption) job.Locker {
+	l := &locker{store: s, jobSettings: jobSettings{attempts: 1}}
+	l.name, l.err = s.cleanName("job", name)
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&l.jobSettings)
+		}
+	}
+	return l
+}
+
+// A JobOption changes when a job may start. A nil JobOption changes nothing.
+type JobOption func(*jobSettings)
+
+type jobSettings struct {
+	slots      slots // nil for a job that may run at any time
+	repeatable bool
+	attempts   int
+	err        error // about the arguments
+}
+
+func (j *jobSettings) setSlots(s slots, err error) {
+	if j.slots != nil {
+		err = errors.New("a job takes only one of Slot, Schedule and Every")
+	}
+	j.slots, j.err = s, cmp.Or(j.err, err)
+}
+
+// Slot runs the job once for the scheduled time t, whichever process or host
+// tries. After a success, later starts for t are skipped with [ErrSlotDone];
+// after a failure with [ErrSlotFailed], unless [Attempts] are left.
+func Slot(t time.Time) JobOption {
+	return func(j *jobSettings) { j.setSlots(newFixedSlot(t)) }
+}
+
+// Schedule is [Slot] for a job that cron or a scheduler starts without passing
+// the scheduled time. The slot is the latest time that spec names by the server's
+// clock. A start may be early by ten seconds, or by a quarter of the gap between
+// two slots if that is less.
+//
+// The spec means what it means to cron. It has the five fields of a crontab line,
+// or six with the seconds first, or is a word such as @daily, or is like
+// "@every 90s" (see [Every]). It is in this host's time zone, unless it starts
+// like "CRON_TZ=Europe/Oslo ". Hosts whose zones give different times get an
+// error, not a run each.
+func Schedule(spec string) JobOption {
+	s, err := parseSchedule(spec)
+	return func(j *jobSettings) { j.setSlots(s, err) }
+}
+
+// Every is [Schedule] with a slot at each multiple of d since the Unix epoch, so
+// Every(24*time.Hour) begins a slot at midnight UTC. The least d is a millisecond.
+func Every(d time.Duration) JobOption {
+	return func(j *jobSettings) { j.setSlots(newInterval(d)) }
+}
+
+// Repeatable is for a job that does no harm if it runs twice. It may then start
+// after a run that was cancelled, lost its lock or has an unknown outcome, also
+// for the same slot, without [Store.Resolve].
+func Repeatable() JobOption { return func(j *jobSettings) { j.repeatable = true } }
+
+// Attempts lets a slot have up to n runs until one succeeds. The default is 1.
+// Each attempt needs a start of its own: nothing is retried by itself.
+func Attempts(n int) JobOption {
+	return func(j *jobSettings) {
+		if j.attempts = n; n < 1 || n > keptRuns {
+			j.err = cmp.Or(j.err, fmt.Errorf("%d attempts are not from 1 to %d", n, keptRuns))
+		}
+	}
+}
+
+type runKey struct{}
+
+// runValues is what a job's context says of its run.
+type runValues struct {
+	token int64
+	slot  time.Time
+}
+
+// Token returns the fencing token of the run that ctx belongs to. Each run of a
+// job has a greater one than all before it, so a system that remembers the
+// greatest it has seen can refuse the writes of a holder that was overtaken.
+func Token(ctx context.Context) (int64, bool) {
+	run, ok := ctx.Value(runKey{}).(runValues)
+	return run.token, ok
+}
+
+// ScheduledFor returns the slot of the run that ctx belongs to, such as the day
+// to bill, and false if it has none. The time is in the zone of the [Schedule] or
+// of the time given to [Slot], and in UTC for [Every].
+func ScheduledFor(ctx context.Context) (time.Time, bool) {
+	run, _ := ctx.Value(runKey{}).(runValues)
+	return run.slot, !run.slot.IsZero()
+}
+
+type locker struct {
+	jobSettings
+	store *Store
+	name  string
+}
+
+func (l *locker) String() string { return l.store.backend.String() + ":" + l.name }
+
+func (l *locker) Acquire(ctx context.Context, wait time.Duration) (job.Held, error) {
+	if l.err != nil {
+		return nil, fmt.Errorf("%s: %w", l.store.backend, l.err)
+	}
+	var held job.Held
+	err := l.store.useJob(ctx, "job", l.name, func(ctx context.Context, _ string) (err error) {
+		held, err = newAttempt(l, wait).acquire(ctx)
+		return err
+	})
+	return held, err
+}

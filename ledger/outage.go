@@ -1,0 +1,81 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/joblock/joblock/internal/wait"
+)
+
+const (
+	// answerWithin is how long one call of a Backend may take.
+	answerWithin = 5 * time.Second
+	// shortOutage is how long a caller that was not asked to wait keeps trying.
+	shortOutage = 5 * time.Second
+	// longestRetryPause bounds the pause between tries, which starts at nothing
+	// because the usual cause is one dead connection in a pool.
+	longestRetryPause = time.Second
+)
+
+// ask makes one call of a Backend. No answer in time is [ErrUnreachable].
+func ask[T any](ctx context.Context, within time.Duration, call func(context.Context) (T, error)) (T, error) {
+	deadline := time.Now().Add(within)
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	answer, err := call(limited)
+	switch {
+	case err == nil || errors.Is(err, ErrConflict):
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case !time.Now().Before(deadline) || errors.Is(err, context.DeadlineExceeded):
+		// Only the text, or this deadline would pass for the caller's own.
+		err = &alias{fmt.Sprintf("the store did not answer in time (%s)", err.Error()), ErrUnreachable}
+	}
+	return answer, err
+}
+
+// outage paces the tries to reach a server. The zero value is ready.
+type outage struct {
+	began time.Time // zero while the server answers
+}
+
+// pause waits until the next try is due after one that failed with err. It
+// returns an error instead if trying again is of no use, or if the outage is no
+// longer a short one and the caller has no patience left.
+func (o *outage) pause(ctx context.Context, err error, patience time.Duration) error {
+	if !errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	if o.began.IsZero() {
+		o.began = time.Now()
+		return ctx.Err()
+	}
+	lasted := time.Since(o.began)
+	left := max(patience, shortOutage-lasted)
+	if left <= 0 {
+		return err
+	}
+	pause := min(10*time.Millisecond+lasted/4, longestRetryPause)
+	if ended := wait.Sleep(ctx, min(left, pause/2+rand.N(pause/2))); ended != nil {
+		return fmt.Errorf("%w (%w)", ended, err)
+	}
+	return nil
+}
+
+// persist calls try until it reaches the server: through a short outage, and
+// through a longer one for as long as patience lasts.
+func persist(ctx context.Context, patience time.Duration, try func() error) error {
+	var o outage
+	for began := time.Now(); ; {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if err := o.pause(ctx, err, patience-time.Since(began)); err != nil {
+			return err
+		}
+	}
+}

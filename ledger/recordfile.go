@@ -1,0 +1,240 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+)
+
+// recordFile is an open record of a job under Dir. It is a stored format, which
+// docs/ledger.md describes: a header, a line for each change, and filler.
+//
+// Lines are only ever added, over the filler. The last one has the job's whole
+// Record, so a start reads just the end of the file, however long the history is.
+type recordFile struct {
+	file *os.File
+	name string // the job's
+	size int64
+
+	body int64 // where the first line begins
+	end  int64 // where the last whole line ends
+
+	tail []byte // the last lines, up to end, with their checksums checked
+	torn bool   // part of a line follows end
+}
+
+const (
+	recordMagic   = "joblock-record "
+	recordVersion = "1"
+
+	// The header gives a length up to which the file is known to be on disk. A
+	// crash can tear only what comes after it, so a shorter file is damaged.
+	flushedAt     = len(recordMagic + recordVersion + " ")
+	flushedDigits = 12
+
+	// filler keeps room for the end of a live run, in case the disk fills up. No
+	// line contains it, as JSON writes a tab as \t.
+	filler    = "\t"
+	blockSize = 4096
+
+	longestHeader = blockSize // enough for a name of 512 control characters
+	firstTail     = 4 * blockSize
+)
+
+// openRecordFile returns nil for a record that is missing.
+func openRecordFile(path string, access int) (*recordFile, error) {
+	file, err := os.OpenFile(path, access, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r := &recordFile{file: file}
+	if err := r.scan(); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *recordFile) damaged(why string) error {
+	return fmt.Errorf("the record %s is damaged: %s; restore it, or move it away to start the job afresh", r.file.Name(), why)
+}
+
+func (r *recordFile) read(from, to int64) ([]byte, error) {
+	text := make([]byte, to-from)
+	_, err := r.file.ReadAt(text, from)
+	return text, err
+}
+
+// scan reads the header and finds the last whole line.
+func (r *recordFile) scan() (err error) {
+	if r.size, err = r.file.Seek(0, io.SeekEnd); err != nil {
+		return err
+	}
+	flushed, err := r.readHeader()
+	if err != nil {
+		return err
+	}
+	for length := int64(firstTail); len(r.tail) == 0; length *= 4 {
+		from := max(r.body, r.size-length)
+		text, err := r.read(from, r.size)
+		if err != nil {
+			return err
+		}
+		if from > r.body {
+			_, text, _ = bytes.Cut(text, []byte("\n"))
+		}
+		r.tail = withoutTornLine(text)
+		r.end, r.torn = r.size-int64(len(text)-len(r.tail)), bytes.Count(text[len(r.tail):], []byte(filler)) != len(text)-len(r.tail)
+		if from == r.body {
+			break
+		}
+	}
+	if r.end < flushed || len(r.tail) == 0 {
+		return r.damaged("its end is missing")
+	}
+	return r.check(r.tail)
+}
+
+func (r *recordFile) readHeader() (flushed int64, err error) {
+	text, err := r.read(0, min(r.size, longestHeader))
+	if err != nil {
+		return 0, err
+	}
+	header, _, whole := bytes.Cut(text, []byte("\n"))
+	rest, ours := bytes.CutPrefix(header, []byte(recordMagic))
+	fields := bytes.SplitN(rest, []byte(" "), 3)
+	if !whole || !ours {
+		return 0, r.damaged("it has no header")
+	}
+	if version, err := strconv.Atoi(string(fields[0])); err == nil && version > 1 {
+		return 0, fmt.Errorf("the record %s has version %d, from a newer release; this one reads version %s", r.file.Name(), version, recordVersion)
+	}
+	if len(fields) == 3 && string(fields[0]) == recordVersion && len(fields[1]) == flushedDigits && json.Unmarshal(fields[2], &r.name) == nil {
+		if flushed, err = strconv.ParseInt(string(fields[1]), 10, 64); err == nil {
+			r.body = int64(len(header) + 1)
+			return flushed, nil
+		}
+	}
+	return 0, r.damaged("its header cannot be read")
+}
+
+// withoutTornLine returns lines without the filler after them, and without a last
+// line whose write did not finish. Such a line lacks its end or, since a disk
+// writes sectors in any order, has a stretch of filler or zeros.
+func withoutTornLine(text []byte) []byte {
+	lines := text[:bytes.LastIndexByte(text, '\n')+1]
+	if last := lastLine(lines); bytes.Contains(last, []byte(filler)) || bytes.IndexByte(last, 0) >= 0 {
+		return lines[:len(lines)-len(last)]
+	}
+	return lines
+}
+
+func (r *recordFile) check(lines []byte) error {
+	for text := range bytes.Lines(lines) {
+		if !isIntact(text) {
+			return r.damaged("a line does not match its checksum")
+		}
+	}
+	return nil
+}
+
+// revision is the checksum and position of the last line, or empty for no record.
+func (r *recordFile) revision() string {
+	if r == nil {
+		return ""
+	}
+	return revisionAt(lastLine(r.tail), r.end)
+}
+
+func revisionAt(line []byte, end int64) string {
+	return string(line[:checksumDigits]) + strconv.FormatInt(end, 10)
+}
+
+// append adds a change to the file, and returns the new revision.
+func (r *recordFile) append(c Change) (string, error) {
+	line, err := encodeLine(lineOf(c))
+	if err != nil {
+		return "", err
+	}
+	if r.torn { // it must not be mistaken for part of the next line after another crash
+		if err := r.erase(); err != nil {
+			return "", err
+		}
+	}
+	end := r.end + int64(len(line))
+	text := line
+	if room := roomAfter(c, line); end+room > r.size {
+		text = fill(line, r.end, room)
+	}
+	if _, err = r.file.WriteAt(text, r.end); err == nil {
+		err = r.file.Sync()
+	}
+	if err != nil {
+		_ = r.file.Truncate(r.size)
+		_ = r.erase()
+		return "", err
+	}
+	if c.Kind == StartChange {
+		// This may reach the disk late or never, since a smaller length is also true.
+		_, _ = r.file.WriteAt(fmt.Appendf(nil, "%0*d", flushedDigits, end), int64(flushedAt))
+	}
+	return revisionAt(line, end), nil
+}
+
+// erase turns all that follows the last whole line into filler.
+func (r *recordFile) erase() error {
+	if _, err := r.file.WriteAt(bytes.Repeat([]byte(filler), int(r.size-r.end)), r.end); err != nil {
+		return err
+	}
+	return r.file.Sync()
+}
+
+// roomAfter returns how much filler must follow a change's line: enough for the
+// end of the run, if one is live. That line is this one with a few more fields.
+func roomAfter(c Change, line []byte) int64 {
+	if c.Record.Last.State != Running {
+		return 0
+	}
+	return int64(len(line)) + 256
+}
+
+// fill adds at least room bytes of filler to text, which is to be written at an
+// offset, so that the file ends with a whole block.
+func fill(text []byte, offset, room int64) []byte {
+	end := offset + int64(len(text))
+	size := (end + room + blockSize - 1) / blockSize * blockSize
+	return slices.Concat(text, bytes.Repeat([]byte(filler), int(size-end)))
+}
+
+const checksumDigits = 8
+
+// encodeLine returns the checksum of l's JSON, a space, the JSON and a newline.
+func encodeLine(l line) ([]byte, error) {
+	text, err := json.Marshal(l)
+	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(text), text), err
+}
+
+func isIntact(text []byte) bool {
+	if len(text) < checksumDigits+2 || text[checksumDigits] != ' ' {
+		return false
+	}
+	sum, err := strconv.ParseUint(string(text[:checksumDigits]), 16, 32)
+	return err == nil && uint32(sum) == crc32.ChecksumIEEE(text[checksumDigits+1:len(text)-1])
+}
+
+// lastLine returns the last of some whole lines, with its newline.
+func lastLine(lines []byte) []byte {
+	if len(lines) == 0 {
+		return nil
+	}
+	return lines[bytes.LastIndexByte(lines[:len(lines)-1], '\n')+1:]
+}
