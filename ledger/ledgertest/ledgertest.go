@@ -1,0 +1,79 @@
+// Package ledgertest is for tests of programs that use package ledger.
+//
+// [New] returns a store in memory, with the rules of every other store. Inside
+// [testing/synctest.Test] it runs on the fake clock, so a test can let days pass
+// at once:
+//
+//	synctest.Test(t, func(t *testing.T) {
+//		daily := ledgertest.New(t).Job("invoices", ledger.Schedule("0 3 * * *"))
+//		job.Run(t.Context(), daily, sendInvoices) // runs
+//		job.Run(t.Context(), daily, sendInvoices) // is skipped
+//		time.Sleep(24 * time.Hour)
+//		job.Run(t.Context(), daily, sendInvoices) // runs
+//	})
+//
+// [TestBackend] is for those who write a [ledger.Backend].
+package ledgertest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/joblock/joblock/ledger"
+)
+
+// Store is a [ledger.Store] in memory, in which a test can make things go wrong.
+// It behaves like a store on a server: runs have leases, and an unknown outcome
+// stops the whole job.
+type Store struct {
+	*ledger.Store
+	t      testing.TB
+	memory *memory
+}
+
+// New returns an empty store. It starts no goroutine and needs no closing. Under
+// synctest, call it inside the bubble.
+func New(t testing.TB, opts ...ledger.Option) *Store {
+	t.Helper()
+	return open(t, newMemory(), opts)
+}
+
+// OnHost returns the same jobs as another host sees them.
+func (s *Store) OnHost(name string, opts ...ledger.Option) *Store {
+	s.t.Helper()
+	return open(s.t, s.memory, append([]ledger.Option{ledger.Host(name)}, opts...))
+}
+
+func open(t testing.TB, m *memory, opts []ledger.Option) *Store {
+	t.Helper()
+	store, err := ledger.New(m, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Store{Store: store, t: t, memory: m}
+}
+
+// Lose makes the live run of a job lose its lock. As in production, the holder
+// finds out at its next renewal, within a sixth of the [ledger.Lease]. Its context
+// then ends, and the run is recorded as lost.
+//
+// Lose may be called from the job itself. It fails the test if no run is live.
+func (s *Store) Lose(name string) {
+	s.t.Helper()
+	s.expire(name, func(*ledger.Entry) {})
+}
+
+// Crash leaves a job as if the process of its live run had been killed and its
+// lease had run out: the outcome is unknown. No goroutine can be killed, so the
+// job's context ends as after [Store.Lose], but nothing it does is recorded.
+func (s *Store) Crash(name string) {
+	s.t.Helper()
+	s.expire(name, func(run *ledger.Entry) { run.Nonce++ }) // the holder no longer finds its run
+}
+
+func (s *Store) expire(name string, edit func(*ledger.Entry)) {
+	s.t.Helper()
+	if !s.memory.expire(strings.TrimSpace(name), edit) {
+		s.t.Errorf("ledgertest: no run of the job %q is live", name)
+	}
+}
