@@ -1,205 +1,131 @@
 package joblock
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"time"
 
-	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/guard"
-	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
 
-const (
-	// markRetries is how often a try goes back after meeting a mark. The mark
-	// may be that of a rival that is backing off too, or of a dying process.
-	markRetries = 3
-	// moveRetries ends the attempts on a path that never holds still.
-	moveRetries = 1000
-)
+// markRetries is how often a try goes back after meeting a mark. The mark may be
+// that of a rival that is backing off too, or of a dying process.
+const markRetries = 3
 
-// errQueued means that another goroutine is already waiting for the same lock.
-var errQueued = errors.New("queued")
-
-// takeNow takes the lock if it is free.
-func (l *Lock) takeNow() (*Lock, error) {
-	return l.result(l.try(context.Background()), 0, false)
+// A taker is one call on its way to a lock. It repeats the steps in claim.go
+// until they succeed or its patience ends.
+type taker struct {
+	*request
+	claim *claim
 }
 
-// take takes the lock, waiting if it must.
-func (l *Lock) take(ctx context.Context) (*Lock, error) {
+func newTaker(r *request) taker { return taker{r, newClaim(r, r.path, r.Kind)} }
+
+// tryLock takes the lock if it is free.
+func (t taker) tryLock() (*Lock, error) {
+	if err := t.tryBriefly(context.Background()); err != nil {
+		t.giveUp()
+		return nil, t.failure(err)
+	}
+	return t.lock(), nil
+}
+
+// lockContext takes the lock, waiting if it must.
+func (t taker) lockContext(ctx context.Context) (*Lock, error) {
 	if ctx == nil {
-		return nil, pathError("lock", l.path, errors.New("the context is nil"))
+		return nil, pathError("lock", t.path, errors.New("the context is nil"))
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	start := time.Now()
-	busy := l.try(ctx)
-	if !contended(busy) || (l.config.HasTimeout && l.config.Timeout <= 0) {
-		return l.result(busy, 0, true)
+	err := t.tryBriefly(ctx)
+	if err == nil {
+		return t.lock(), nil
 	}
-	if l.config.HasTimeout {
+	if !contended(err) || (t.HasTimeout && t.Timeout <= 0) {
+		t.giveUp()
+		return nil, t.expiry(err, 0)
+	}
+
+	if t.HasTimeout {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, start.Add(l.config.Timeout))
+		ctx, cancel = context.WithDeadline(ctx, start.Add(t.Timeout))
 		defer cancel()
 	}
-
-	err := l.wait(ctx, &busy)
-	switch {
-	case errors.Is(err, context.Canceled):
-		return nil, err
-	case errors.Is(err, context.DeadlineExceeded):
-		return l.result(busy, time.Since(start), true)
+	if err = t.wait(ctx, err); err == nil {
+		return t.lock(), nil
 	}
-	return l.result(err, 0, false)
+	t.giveUp()
+	if contended(err) && ctx.Err() == context.Canceled {
+		return nil, context.Canceled
+	}
+	return nil, t.expiry(err, time.Since(start))
 }
 
-// result turns the outcome of the attempts into what the caller gets.
-func (l *Lock) result(err error, waited time.Duration, expired bool) (*Lock, error) {
-	if err == nil {
-		l.held = true
-		return l, nil
-	}
-	defer unused.Put(l)
-	if contended(err) {
-		return nil, &BusyError{Path: l.path, Waited: waited, Removed: err == guard.ErrMarked, expired: expired}
-	}
-	return nil, pathError("lock", l.path, err)
-}
-
-// try makes attempts that do not wait for a holder.
-func (l *Lock) try(ctx context.Context) error {
+// tryBriefly makes attempts that do not wait for a holder.
+func (t taker) tryBriefly(ctx context.Context) error {
 	var backoff wait.Backoff
 	for retries := 0; ; retries++ {
-		err := l.attempt(&l.file, true, sys.TryLock)
+		err := t.claim.try()
 		if err != guard.ErrMarked || retries == markRetries || backoff.Sleep(ctx) != nil {
 			return err
 		}
 	}
 }
 
-// wait makes attempts until one succeeds or ctx ends. It keeps the last kind of
-// contention that it met in busy.
-func (l *Lock) wait(ctx context.Context, busy *error) error {
+// wait sleeps and tries again for as long as the lock is busy. Its argument and,
+// if ctx ends first, its result are the contention that it met last.
+func (t taker) wait(ctx context.Context, busy error) error {
 	var place wait.Place
-	backoff := wait.Backoff{InCrowd: true}
 	defer place.Leave()
-	lock := func(f *sys.File, kind sys.Kind) error {
-		if !place.Join(wait.Key{ID: f.ID, Kind: kind}) {
-			return errQueued
-		}
-		*busy = sys.ErrHeld
-		return wait.Lock(ctx, f, kind, func() {
-			if f.ByPath && !l.config.NoGuard {
-				l.guard.Prepare(l.path, f.Highest())
-			}
-		})
-	}
+	backoff := wait.Backoff{InCrowd: true}
 	for {
-		err := l.attempt(&l.file, true, lock)
+		var err error
 		switch {
-		case errors.Is(err, errQueued):
+		case t.claim.state != closed && !place.Join(wait.Key{ID: t.claim.file.ID, Kind: t.Kind}):
+			// Another goroutine waits for the same lock: stand behind it, with nothing open.
+			_ = t.claim.close()
 			err = place.Advance(ctx)
-		case errors.Is(err, guard.ErrMarked):
-			// A directory cannot be write-locked, so there is nothing to sleep on.
-			*busy = err
-			err = backoff.Sleep(ctx)
-		case errors.Is(err, errMoved):
-			err = backoff.Sleep(ctx)
+		case busy == sys.ErrHeld && t.claim.state != closed:
+			err = t.claim.sleep(ctx, &backoff)
 		default:
+			// A directory cannot be write-locked, so a mark gives nothing to sleep on.
+			err = backoff.Sleep(ctx)
+		}
+		if ctx.Err() != nil {
+			return busy
+		} else if err != nil {
 			return err
 		}
-		if err != nil {
-			return err
-		}
-	}
-}
 
-// attempt opens the file at the path as f, locks it with lock, and claims the
-// path. It starts again if the file was replaced meanwhile. After an error f
-// is neither locked nor open.
-func (l *Lock) attempt(f *sys.File, create bool, lock func(*sys.File, sys.Kind) error) error {
-	for range moveRetries {
-		err := l.open(f, create)
-		if err == nil {
-			err = l.secure(f, lock)
-		}
-		if sys.NeedsWrite(err) && l.access == sys.ReadOnly {
-			l.access = sys.ReadWrite
-		} else if err != errMoved {
+		switch err := t.claim.try(); {
+		case contended(err):
+			busy = err
+		case err != errMoved:
 			return err
 		}
 	}
-	return errMoved
 }
 
-// secure locks f and claims the path for it, or closes f.
-func (l *Lock) secure(f *sys.File, lock func(*sys.File, sys.Kind) error) error {
-	err := fscheck.Vet(f, l.config.Kind)
-	if err == nil {
-		if err = lock(f, l.config.Kind); err == nil {
-			err = l.claim(f)
+// sleep waits in the kernel until the open file is locked, or where that cannot
+// be done, for one pause.
+func (c *claim) sleep(ctx context.Context, backoff *wait.Backoff) error {
+	if thread, ok := wait.NewThread(ctx, &c.file); ok {
+		if c.request.guarded() {
+			c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
 		}
+		// The grant can race with the end of ctx, so an error needs an unlock too.
+		c.state = locked
+		return thread.Lock(ctx, &c.file, c.kind)
 	}
-	l.guard.Unprepare()
-	if err == sys.ErrHeld {
-		_ = f.Close()
-	} else if err != nil {
-		_ = l.drop(f)
-	}
-	return err
+	return backoff.Sleep(ctx)
 }
 
-// claim checks that the path still names the locked file f, and guards it.
-func (l *Lock) claim(f *sys.File) (err error) {
-	first := l.since.IsZero()
-	since := l.since
-	if first {
-		since = time.Now()
-	}
-	if f.ByPath {
-		var symlink bool
-		if symlink, err = l.verify(f); err == nil && !l.config.NoGuard {
-			err = l.guard.Mark(l.path, symlink, l.config.Kind, since)
-		}
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return errMoved
-	} else if err != nil {
-		return err
-	}
-	l.since = since
-	if l.guard.Active() {
-		l.guard.Above(f.Highest())
-	} else if !l.config.NoGuard && (first || f.ID != l.file.ID) {
-		stamp.Set(f.FD, since)
-	}
-	return nil
-}
+// lock hands what t has taken to the caller.
+func (t taker) lock() *Lock { return &Lock{request: t.request, claim: t.claim} }
 
-// verify returns errMoved if the path leads to a file other than f.
-func (l *Lock) verify(f *sys.File) (symlink bool, err error) {
-	now, err := sys.Lstat(l.path)
-	symlink = now.Type == fs.ModeSymlink
-	switch {
-	case err != nil:
-	case f.Remote:
-		now, err = fscheck.StatAfresh(l.path)
-	case symlink:
-		now, err = sys.Stat(l.path)
-	}
-	if err == nil && now.ID != f.ID {
-		err = errMoved
-	}
-	return symlink, err
-}
-
-// drop unlocks and closes f.
-func (l *Lock) drop(f *sys.File) error {
-	return cmp.Or(sys.Unlock(f, l.config.Kind), f.Close())
-}
+// giveUp leaves nothing locked or open.
+func (t taker) giveUp() { _ = t.claim.close() }

@@ -58,6 +58,28 @@ func contended(err error) bool {
 	return err == sys.ErrHeld || err == guard.ErrMarked
 }
 
+// failure is the error of a try that failed with err.
+func (r *request) failure(err error) error {
+	if contended(err) {
+		return r.busy(err)
+	}
+	return pathError("lock", r.path, err)
+}
+
+// expiry is the error of a wait that ended with err.
+func (r *request) expiry(err error, waited time.Duration) error {
+	if !contended(err) {
+		return r.failure(err)
+	}
+	busy := r.busy(err)
+	busy.Waited, busy.expired = waited, true
+	return busy
+}
+
+func (r *request) busy(contention error) *BusyError {
+	return &BusyError{Path: r.path, Removed: contention == guard.ErrMarked}
+}
+
 // pathError is the form of every failure that is not contention.
 func pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: advice.Add(err)}

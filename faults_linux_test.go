@@ -108,7 +108,7 @@ func TestErrorAtEachSystemCall(t *testing.T) {
 						if isLockCall(c) {
 							tries++
 						}
-						if tries > 2 {
+						if tries > 1 {
 							testkit.Check(holder.Release())
 						}
 						if calls++; calls != victim {

@@ -1,40 +1,26 @@
 package joblock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"os/exec"
 	"sync"
-	"time"
 
-	"github.com/joblock/joblock/internal/config"
-	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/stamp"
-	"github.com/joblock/joblock/internal/sys"
 )
 
 // Lock is one acquisition of a lock. It lasts until [Lock.Release] or the end
 // of the process, even if nothing refers to it any more. Its methods may be
 // called from any goroutine.
 type Lock struct {
-	config config.Config
-	path   string   // absolute; or theirs.Name()
-	theirs *os.File // the caller's file, if the lock was not taken by path
+	request *request
 
-	mu       sync.Mutex // guards the rest once the Lock is handed out
-	held     bool
-	access   sys.Access
-	since    time.Time
-	file     sys.File
-	replaced []sys.File // earlier files at path, still locked
-	guard    guard.Guard
-	lost     error // Refresh's verdict, which is final
-
-	copies  []*os.File // every duplicate made; closed by Release
-	view    *os.File   // the copy for File, which its caller may close
-	bequest bequest    // the copies for Inherit
+	mu        sync.Mutex // guards the fields below
+	claim     *claim     // nil after Release
+	lost      error      // Refresh's verdict, which is final
+	copies    copies     // of the claim's descriptors
+	oldCopies []copies   // of descriptors that Refresh has since replaced
 }
 
 // TryLock takes the lock on path if it is free, and otherwise returns a
@@ -45,11 +31,11 @@ type Lock struct {
 // and a trailing line ending are not part of the name. Any failure other than
 // contention is a [*fs.PathError].
 func TryLock(path string, opts ...Option) (*Lock, error) {
-	l, err := forPath(path, opts)
+	r, err := requestForPath(path, opts)
 	if err != nil {
 		return nil, err
 	}
-	return l.takeNow()
+	return newTaker(r).tryLock()
 }
 
 // LockContext is like [TryLock], but waits for the lock until ctx ends or a
@@ -59,11 +45,11 @@ func TryLock(path string, opts ...Option) (*Lock, error) {
 // [context.DeadlineExceeded]. A cancelled wait returns [context.Canceled]. If
 // ctx has already ended, LockContext returns its error without trying.
 func LockContext(ctx context.Context, path string, opts ...Option) (*Lock, error) {
-	l, err := forPath(path, opts)
+	r, err := requestForPath(path, opts)
 	if err != nil {
 		return nil, err
 	}
-	return l.take(ctx)
+	return newTaker(r).lockContext(ctx)
 }
 
 // TryLockFile is like [TryLock] for a file that is already open. The caller
@@ -72,21 +58,21 @@ func LockContext(ctx context.Context, path string, opts ...Option) (*Lock, error
 //
 // The lock is on the file, not on its name, so there is no guard.
 func TryLockFile(f *os.File, opts ...Option) (*Lock, error) {
-	l, err := forFile(f, opts)
+	r, err := requestForFile(f, opts)
 	if err != nil {
 		return nil, err
 	}
-	return l.takeNow()
+	return newTaker(r).tryLock()
 }
 
 // LockFileContext is like [TryLockFile], but waits as [LockContext] does. Keep
 // f open until it returns.
 func LockFileContext(ctx context.Context, f *os.File, opts ...Option) (*Lock, error) {
-	l, err := forFile(f, opts)
+	r, err := requestForFile(f, opts)
 	if err != nil {
 		return nil, err
 	}
-	return l.take(ctx)
+	return newTaker(r).lockContext(ctx)
 }
 
 // Release frees the lock, also for commands that inherited it. The lock file
@@ -97,23 +83,16 @@ func (l *Lock) Release() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.held {
+	if l.claim == nil {
 		return nil
 	}
-	l.held = false
-
-	// The marks go first, or the next holder would run into them. Closing alone
-	// frees nothing while a child between fork and exec shares the descriptors.
-	err := cmp.Or(l.guard.Unmark(), l.drop(&l.file))
-	for i := range l.replaced {
-		err = cmp.Or(err, l.drop(&l.replaced[i]))
-	}
-	l.guard.Close()
-	for _, f := range l.copies {
-		_ = f.Close() // File's caller may have done so
+	err := l.claim.close()
+	l.claim = nil
+	for _, c := range append(l.oldCopies, l.copies) {
+		c.close()
 	}
 	if err != nil {
-		return pathError("unlock", l.path, err)
+		return pathError("unlock", l.request.path, err)
 	}
 	return nil
 }
@@ -126,17 +105,17 @@ func (l *Lock) Release() error {
 func (l *Lock) File() *os.File {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.held {
+	if l.claim == nil {
 		return nil
 	}
-	if l.theirs != nil {
-		return l.theirs
+	if l.request.openFile != nil {
+		return l.request.openFile
 	}
-	if l.view == nil {
-		stamp.Clear(l.file.FD)
-		l.view, _ = l.copy(l.file.FD)
+	if l.copies.view == nil {
+		stamp.Clear(l.claim.file.FD)
+		l.copies.view, _ = duplicate(l.claim.file.FD, l.request.path)
 	}
-	return l.view
+	return l.copies.view
 }
 
 // Inherit makes cmd, which has not been started yet, a holder of the lock too:
@@ -149,7 +128,7 @@ func (l *Lock) Inherit(cmd *exec.Cmd) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case !l.held:
+	case l.claim == nil:
 		err = errReleased
 	case cmd == nil:
 		err = errors.New("the command is nil")
@@ -159,21 +138,7 @@ func (l *Lock) Inherit(cmd *exec.Cmd) (err error) {
 		err = l.inherit(cmd)
 	}
 	if err != nil {
-		return pathError("inherit", l.path, err)
+		return pathError("inherit", l.request.path, err)
 	}
 	return nil
-}
-
-// copy duplicates fd as a file that Release closes.
-func (l *Lock) copy(fd sys.FD) (*os.File, error) {
-	dup, err := sys.Dup(fd, 2)
-	if err != nil {
-		return nil, err
-	}
-	if fd == l.file.FD {
-		l.guard.Above(dup)
-	}
-	f := os.NewFile(uintptr(dup), l.path)
-	l.copies = append(l.copies, f)
-	return f, nil
 }

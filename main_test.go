@@ -115,7 +115,7 @@ func untilWaiting(t *testing.T, n int) {
 		waiting := 0
 		for _, record := range records[:count] {
 			for _, pc := range record.Stack() {
-				if name := runtime.FuncForPC(pc - 1).Name(); strings.HasSuffix(name, "wait.Lock") || strings.HasSuffix(name, "Place).Advance") {
+				if name := runtime.FuncForPC(pc - 1).Name(); strings.HasSuffix(name, "claim).sleep") || strings.HasSuffix(name, "Place).Advance") {
 					waiting++
 					break
 				}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/lockpath"
+	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
@@ -32,78 +34,114 @@ const refreshPatience = 250 * time.Millisecond
 func (l *Lock) Refresh() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.held {
-		return pathError("refresh", l.path, errReleased)
+	if l.claim == nil {
+		return pathError("refresh", l.request.path, errReleased)
 	}
-	if l.theirs != nil || l.lost != nil {
+	if l.request.openFile != nil || l.lost != nil {
 		return l.lost
 	}
 
+	before := l.claim.descriptors()
+	err := l.claim.refresh()
+	if !slices.Equal(before, l.claim.descriptors()) {
+		l.copies, l.oldCopies = copies{}, append(l.oldCopies, l.copies)
+	}
+	if errors.Is(err, ErrLost) {
+		l.lost = err
+	}
+	return err
+}
+
+// refresh follows the path, and takes what stands in its way for a loss only
+// once that has lasted for refreshPatience.
+func (c *claim) refresh() error {
+	if c.secure() == nil {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), refreshPatience)
 	defer cancel()
 	var backoff wait.Backoff
 	for {
 		var reason string
-		switch err := l.follow(ctx); {
+		switch err := c.follow(ctx); {
 		case err == nil:
 			return nil
-		case errors.Is(err, guard.ErrMarked), errors.Is(err, context.DeadlineExceeded):
+		case contended(err):
 			reason = "the lock file was replaced, and someone else holds the new one"
-		case errors.Is(err, fs.ErrNotExist) && !l.guarded():
+		case errors.Is(err, fs.ErrNotExist) && !c.stillGuarded():
 			reason = "the lock file or its directory was removed, and cannot be put back"
 		default:
-			return pathError("refresh", l.path, err)
+			return pathError("refresh", c.path, err)
 		}
 		if backoff.Sleep(ctx) != nil {
-			l.lost = fmt.Errorf("%w: %s: %s", ErrLost, l.path, reason)
-			return l.lost
+			return fmt.Errorf("%w: %s: %s", ErrLost, c.path, reason)
 		}
 	}
 }
 
-// follow makes the file that is at the path now the one that l holds.
-func (l *Lock) follow(ctx context.Context) error {
-	if err := l.claim(&l.file); !errors.Is(err, errMoved) {
-		return err
-	}
-
-	old, err := sys.Fstat(l.file.FD)
-	if err != nil {
-		return err
-	}
-	var next sys.File
-	back := -1 // the index in l.replaced of a file that has come back
-	err = l.attempt(&next, old.Type.IsRegular() && old.Empty, func(f *sys.File, kind sys.Kind) error {
-		back = slices.IndexFunc(l.replaced, func(r sys.File) bool { return r.ID == f.ID })
-		if back >= 0 || f.ID == l.file.ID {
-			return nil // locking it a second time would wait for ourselves
+// follow makes the file that is at the path now the one that c holds.
+func (c *claim) follow(ctx context.Context) error {
+	for range moveRetries {
+		err := c.secure()
+		if err != errMoved {
+			return err
 		}
-		return wait.Lock(ctx, f, kind, func() {})
-	})
+		if err = c.lockSuccessor(ctx); err != nil && err != errMoved {
+			return err
+		}
+	}
+	return errMoved
+}
+
+// lockSuccessor locks the file that has taken the place of c's, and makes it c's
+// file. The old one stays locked, since flock(1) may be waiting for it.
+func (c *claim) lockSuccessor(ctx context.Context) error {
+	old, err := sys.Fstat(c.file.FD)
 	if err != nil {
 		return err
 	}
-
-	// The old file stays locked, since flock(1) may be waiting for it.
-	switch {
-	case next.ID == l.file.ID:
-		_ = sys.Close(next.FD)
-	case back >= 0:
-		_ = sys.Close(next.FD)
-		l.file, l.replaced[back] = l.replaced[back], l.file
-	default:
-		l.file, l.replaced = next, append(l.replaced, l.file)
+	next := &claim{request: c.request, path: c.path, kind: c.kind, access: c.access}
+	defer next.close()
+	if old.Type.IsRegular() && old.Empty {
+		err = next.open()
+	} else {
+		err = next.openExisting() // an empty file must not pass for the data that was there
 	}
-	l.view, l.bequest = nil, bequest{}
+	if err != nil || next.file.ID == c.file.ID {
+		return err
+	}
+
+	// Locking a file that has come back would wait for ourselves.
+	if i := slices.IndexFunc(c.replaced, func(f sys.File) bool { return f.ID == next.file.ID }); i >= 0 {
+		c.file, c.replaced[i] = c.replaced[i], c.file
+		return nil
+	}
+	var backoff wait.Backoff
+	for err = next.lock(); err == sys.ErrHeld; err = next.lock() {
+		if slept := next.sleep(ctx, &backoff); ctx.Err() != nil {
+			return err
+		} else if slept != nil {
+			return slept
+		}
+	}
+	if c.access = next.access; err != nil {
+		return err
+	}
+	c.file, c.replaced = next.file, append(c.replaced, c.file)
+	next.state = closed // its file is c's now
+	if !c.request.NoGuard && !c.marks.Active() {
+		stamp.Set(c.file.FD, c.since)
+	}
 	return nil
 }
 
-// guarded reports whether the guard keeps others from the missing file's name.
-// Only the directory's absence, or a rival's mark, says that it does not.
-func (l *Lock) guarded() bool {
-	if !l.guard.Active() {
+// stillGuarded reports whether the guard keeps others from the missing file's
+// name. Only the directory's absence, or a rival's mark, says that it does not.
+func (c *claim) stillGuarded() bool {
+	if !c.marks.Active() {
 		return false
 	}
-	err := l.guard.Mark(l.path, true, l.config.Kind, l.since)
+	names, _ := lockpath.Chain(c.path)
+	err := c.marks.Mark(names, c.kind, c.since)
 	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, guard.ErrMarked)
 }

@@ -12,62 +12,48 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// Guard is the marks of one holder. The zero value has none.
+// Guard is the marks of one taker, and the directories that it has open for
+// them. The zero value has none.
 type Guard struct {
-	marks    []mark
-	prepared []sys.FD // the directory that Prepare opened, if any
+	marks []*mark
 }
 
+// A mark is one byte of an open directory.
 type mark struct {
 	dir    sys.FD
+	id     sys.ID // of dir; zero until it is needed
 	offset int64
+	set    bool
 }
 
-// Prepare opens path's directory for the next Mark, at a number above the given
-// one. If it cannot, Mark meets the error again.
-func (g *Guard) Prepare(path string, above sys.FD) {
-	if fd, err := openDir(lockpath.Parent(path)); err == nil {
-		g.prepared = append(g.prepared, raise(fd, above))
-		g.marks = slices.Grow(g.marks, 1)
+// Prepare opens path's directory ahead of Mark. If it cannot, Mark meets the
+// error again.
+func (g *Guard) Prepare(path string, kind sys.Kind) {
+	if m, err := g.find(path, kind); err == nil {
+		_ = m.identify()
 	}
 }
 
-// Unprepare closes what Prepare opened, unless Mark has used it.
-func (g *Guard) Unprepare() {
-	for _, fd := range g.prepared {
-		_ = sys.Close(fd)
-	}
-	g.prepared = nil
-}
-
-func openDir(dir string) (sys.FD, error) {
-	return sys.OpenFlags(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-}
-
-// Mark marks the name of path, and if it may be a symlink the names that it
-// leads to, as far as g has not yet. It stamps the marks with since. If someone
-// else's mark conflicts it returns ErrMarked. After an error g is as it was.
-func (g *Guard) Mark(path string, symlink bool, kind sys.Kind, since time.Time) (err error) {
-	chain := []string{path}
-	if symlink {
-		if chain, err = lockpath.Chain(path); err != nil {
-			return err
+// Mark marks each of the names in its directory, as far as g has not yet, and
+// stamps the new marks with since. If someone else's mark conflicts it returns
+// ErrMarked. After an error g has no more marks than before.
+func (g *Guard) Mark(names []string, kind sys.Kind, since time.Time) error {
+	var added []*mark
+	for _, name := range names {
+		m, err := g.find(name, kind)
+		if err == nil && !m.set {
+			added = append(added, m)
+			err = m.place(since)
 		}
-	}
-	before := len(g.marks)
-	for _, step := range chain {
-		dir, name := filepath.Split(step)
-		if err := g.add(dir, Offset(name, kind), since); err != nil && !unguardable(err) {
-			added := Guard{marks: g.marks[before:]}
-			_ = added.Unmark()
-			added.Close()
-			g.marks = g.marks[:before]
+		if err != nil && !unguardable(err) {
+			for _, m := range added {
+				_ = m.clear()
+			}
 			return err
 		}
 	}
@@ -81,22 +67,48 @@ func unguardable(err error) bool {
 	return errors.Is(err, os.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL)
 }
 
-func (g *Guard) add(dir string, offset int64, since time.Time) error {
-	has, err := g.has(dir, offset)
-	if has || err != nil {
-		return err
+// find returns g's mark for path in the directory that the path leads to now,
+// and opens that directory if g does not have it open.
+func (g *Guard) find(path string, kind sys.Kind) (*mark, error) {
+	dir, name := filepath.Split(path)
+	offset := Offset(name, kind)
+	var now sys.Info
+	for _, m := range slices.Backward(g.marks) {
+		if m.offset != offset {
+			continue
+		}
+		err := m.identify()
+		if err == nil && now.Type == 0 {
+			now, err = sys.Stat(dir)
+		}
+		if err != nil || m.id == now.ID {
+			return m, err
+		}
 	}
-	m := mark{offset: offset}
-	if len(g.prepared) > 0 {
-		m.dir, g.prepared = g.prepared[0], nil
-	} else if m.dir, err = openDir(dir); err != nil {
-		return err
+	fd, err := sys.OpenFlags(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
 	}
-	if err := sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: offset, Len: 1}); err != nil {
-		_ = sys.Close(m.dir)
-		return err
-	}
+	m := &mark{dir: fd, offset: offset}
 	g.marks = append(g.marks, m)
+	return m, nil
+}
+
+func (m *mark) identify() error {
+	if m.id != (sys.ID{}) {
+		return nil
+	}
+	info, err := sys.Fstat(m.dir)
+	m.id = info.ID
+	return err
+}
+
+// place sets the mark and then looks for a rival's.
+func (m *mark) place(since time.Time) error {
+	if err := sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: m.offset, Len: 1}); err != nil {
+		return err
+	}
+	m.set = true
 	if err := m.probe(); err != nil {
 		return err
 	}
@@ -104,26 +116,18 @@ func (g *Guard) add(dir string, offset int64, since time.Time) error {
 	return nil
 }
 
-// has reports whether g has marked offset in the directory that is now at dir.
-func (g *Guard) has(dir string, offset int64) (bool, error) {
-	for _, m := range slices.Backward(g.marks) {
-		if m.offset != offset {
-			continue
-		}
-		now, err := sys.Stat(dir)
-		if err != nil {
-			return false, err
-		}
-		if marked, err := sys.Fstat(m.dir); err != nil || marked.ID == now.ID {
-			return err == nil, err
-		}
+func (m *mark) clear() error {
+	if !m.set {
+		return nil
 	}
-	return false, nil
+	m.set = false
+	// The whole range: that spares the kernel from preparing to split a lock.
+	return sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 }
 
 // probe looks for a mark that conflicts with m: an exclusive one, or for an
 // exclusive m a shared one too.
-func (m mark) probe() error {
+func (m *mark) probe() error {
 	first, count := m.offset&^1, 2-m.offset&1
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: first, Len: count}
 	switch err := sys.Range(m.dir, unix.F_OFD_GETLK, &lock); {
@@ -154,42 +158,24 @@ func (m mark) probe() error {
 }
 
 // Active reports whether g has a mark.
-func (g *Guard) Active() bool { return len(g.marks) > 0 }
+func (g *Guard) Active() bool {
+	return slices.ContainsFunc(g.marks, func(m *mark) bool { return m.set })
+}
 
 // FDs returns the descriptors that carry the marks.
-func (g *Guard) FDs() []sys.FD {
-	fds := make([]sys.FD, len(g.marks))
-	for i, m := range g.marks {
-		fds[i] = m.dir
-	}
-	return fds
-}
-
-// Above renumbers the marks' descriptors to lie above fd. A dying process lets
-// go of its files from the highest number down, and a mark that outlasted its
-// lock would turn the next taker away. That taker tries again, so a failure
-// here costs no more than a moment.
-func (g *Guard) Above(fd sys.FD) {
-	for i, m := range g.marks {
-		g.marks[i].dir = raise(m.dir, fd)
-	}
-}
-
-func raise(fd, above sys.FD) sys.FD {
-	if fd < above {
-		if higher, err := sys.Dup(fd, above); err == nil {
-			_ = sys.Close(fd)
-			return higher
+func (g *Guard) FDs() (fds []sys.FD) {
+	for _, m := range g.marks {
+		if m.set {
+			fds = append(fds, m.dir)
 		}
 	}
-	return fd
+	return fds
 }
 
 // Unmark clears the marks, also for processes that share their descriptors.
 func (g *Guard) Unmark() (err error) {
 	for _, m := range g.marks {
-		// The whole range: that spares the kernel from preparing to split a lock.
-		err = cmp.Or(sys.Range(m.dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}), err)
+		err = cmp.Or(m.clear(), err)
 	}
 	return err
 }

@@ -12,22 +12,16 @@ import (
 type Guard struct{}
 
 // Prepare does nothing.
-func (*Guard) Prepare(string, sys.FD) {}
-
-// Unprepare does nothing.
-func (*Guard) Unprepare() {}
+func (*Guard) Prepare(string, sys.Kind) {}
 
 // Mark does nothing.
-func (*Guard) Mark(string, bool, sys.Kind, time.Time) error { return nil }
+func (*Guard) Mark([]string, sys.Kind, time.Time) error { return nil }
 
 // FDs is empty.
 func (*Guard) FDs() []sys.FD { return nil }
 
 // Active is false.
 func (*Guard) Active() bool { return false }
-
-// Above does nothing.
-func (*Guard) Above(sys.FD) {}
 
 // Unmark does nothing.
 func (*Guard) Unmark() error { return nil }

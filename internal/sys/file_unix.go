@@ -58,9 +58,9 @@ func Chmod(fd FD, perm fs.FileMode) error {
 // Close closes fd, which is gone even if it fails.
 func Close(fd FD) error { return unix.Close(fd) }
 
-// Dup duplicates fd, close-on-exec, to a number above the given one.
-func Dup(fd, above FD) (FD, error) {
-	dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, above+1)
+// Dup duplicates fd, close-on-exec, to a number above the standard streams.
+func Dup(fd FD) (FD, error) {
+	dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
 	if err == unix.EINVAL { // no number that high is allowed
 		err = unix.EMFILE
 	}

@@ -32,7 +32,7 @@ func Chmod(FD, fs.FileMode) error { return nil }
 func Close(fd FD) error { return windows.CloseHandle(fd) }
 
 // Dup duplicates fd.
-func Dup(fd, _ FD) (dup FD, err error) {
+func Dup(fd FD) (dup FD, err error) {
 	self := windows.CurrentProcess()
 	err = windows.DuplicateHandle(self, fd, self, &dup, 0, false, windows.DUPLICATE_SAME_ACCESS)
 	return dup, err

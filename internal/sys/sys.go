@@ -39,20 +39,17 @@ type File struct {
 	Remote bool // on NFS; set by fscheck.Vet
 }
 
-// Highest returns the greatest number among f's descriptors.
-func (f *File) Highest() FD {
-	highest := f.FD
+// CloseSpares closes the descriptors that a wait left.
+func (f *File) CloseSpares() {
 	for _, fd := range f.Spares {
-		highest = max(highest, fd)
+		_ = Close(fd)
 	}
-	return highest
+	f.Spares = nil
 }
 
 // Close closes f's descriptors.
 func (f *File) Close() error {
-	for _, fd := range f.Spares {
-		_ = Close(fd)
-	}
+	f.CloseSpares()
 	return Close(f.FD)
 }
 

@@ -20,7 +20,7 @@ func Open(string, Access) (FD, error)                { return 0, errNoLocks }
 func Create(string, Access, fs.FileMode) (FD, error) { return 0, errNoLocks }
 func Chmod(FD, fs.FileMode) error                    { return errNoLocks }
 func Close(FD) error                                 { return errNoLocks }
-func Dup(_, _ FD) (FD, error)                        { return 0, errNoLocks }
+func Dup(FD) (FD, error)                             { return 0, errNoLocks }
 func Fstat(FD) (Info, error)                         { return Info{}, errNoLocks }
 func Stat(string) (Info, error)                      { return Info{}, errNoLocks }
 func Lstat(string) (Info, error)                     { return Info{}, errNoLocks }

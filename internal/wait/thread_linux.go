@@ -21,48 +21,54 @@ var threads = make(chan struct{}, 256)
 // resendAfter is how long a signal gets to wake the sleeper.
 const resendAfter = 10 * time.Millisecond
 
-// block sleeps in the kernel until f is locked or ctx ends.
+// A Thread is permission to sleep in the kernel once.
+type Thread struct{}
+
+// NewThread reports whether the kernel can do the waiting for f just now. If so,
+// the caller must go on to call Lock.
+func NewThread(ctx context.Context, f *sys.File) (Thread, bool) {
+	// The NFS client's own wait is a poll, with pauses of up to 30 s.
+	if f.Remote || (ctx.Done() != nil && !hasHandler(unix.SIGPROF)) {
+		return Thread{}, false
+	}
+	select {
+	case threads <- struct{}{}:
+		return Thread{}, true
+	default:
+		return Thread{}, false
+	}
+}
+
+// Lock sleeps in the kernel until f is locked or ctx ends. A grant can race with
+// the end of ctx, so the caller must unlock f after an error too.
 //
 // A signal does not end the call, since Go's handlers have the kernel restart
 // it. But the restart looks the descriptor's number up again. So the call is
 // made on a spare number, and to cancel it we put a descriptor that cannot be
 // locked at that number and then signal the thread. A thread that has not
 // entered the call yet fails in the same way.
-func block(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) error {
-	// The NFS client's own wait is a poll, with pauses of up to 30 s.
-	if f.Remote {
-		return errMustPoll
-	}
-	select {
-	case threads <- struct{}{}:
-		defer func() { <-threads }()
-	default:
-		return errMustPoll
-	}
+func (Thread) Lock(ctx context.Context, f *sys.File, kind sys.Kind) error {
+	defer func() { <-threads }()
 	if ctx.Done() == nil {
-		prepare()
 		return sys.Block(f.FD, kind)
 	}
-	if !hasHandler(unix.SIGPROF) {
-		return errMustPoll
-	}
 
-	spare, err := sys.Dup(f.FD, 0)
+	f.CloseSpares()
+	spare, err := sys.Dup(f.FD)
 	if err != nil {
 		return err
 	}
 	f.Spares = append(f.Spares, spare)
 	// Opened now, because cancelling must not be able to fail.
-	dud, err := sys.OpenFlags("/", unix.O_PATH, 0)
+	unlockable, err := sys.OpenFlags("/", unix.O_PATH, 0)
 	if err != nil {
 		return err
 	}
-	f.Spares = append(f.Spares, dud)
-	prepare()
+	f.Spares = append(f.Spares, unlockable)
 
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	s := &sleeper{thread: unix.Gettid(), spare: spare, dud: dud}
+	s := &sleeper{thread: unix.Gettid(), spare: spare, unlockable: unlockable}
 	stop := context.AfterFunc(ctx, func() { s.wake(unix.SIGURG) })
 	err = sys.Block(spare, kind)
 	if !stop() {
@@ -74,11 +80,11 @@ func block(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) erro
 
 // sleeper is a thread in a lock call on spare.
 type sleeper struct {
-	thread     int
-	spare, dud sys.FD
+	thread            int
+	spare, unlockable sys.FD
 
 	mu     sync.Mutex
-	done   bool // thread, spare and dud may have been reused
+	done   bool // thread, spare and unlockable may have been reused
 	resend *time.Timer
 }
 
@@ -92,7 +98,7 @@ func (s *sleeper) wake(signal unix.Signal) {
 		return
 	}
 	// A failure of either call is made good by the next round.
-	_ = unix.Dup3(s.dud, s.spare, unix.O_CLOEXEC)
+	_ = unix.Dup3(s.unlockable, s.spare, unix.O_CLOEXEC)
 	_ = unix.Tgkill(unix.Getpid(), s.thread, signal)
 	s.resend = time.AfterFunc(resendAfter, func() { s.wake(unix.SIGPROF) })
 }

@@ -8,8 +8,6 @@ import (
 	"os/exec"
 )
 
-type bequest struct{}
-
 func (*Lock) inherit(*exec.Cmd) error {
 	return fmt.Errorf("a lock cannot pass to a child on this system: %w", errors.ErrUnsupported)
 }
