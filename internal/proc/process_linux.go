@@ -41,7 +41,12 @@ type Process struct {
 	Alive   bool // not a zombie
 	Parent  int
 	Group   int
+	Session int
 	Started time.Time
+
+	StartTicks int64  // hundredths of a second after boot; with the ID, it names one process
+	Loaded     bool   // it has a program: it is not in the middle of an exec or an exit
+	Ignored    uint64 // bit n-1 is set if it ignores signal n, for n up to 31
 }
 
 // Stat describes a process.
@@ -71,7 +76,12 @@ func Stat(pid int) (Process, error) {
 		Alive:   (fields[0] != "Z" && fields[0] != "X") || number(20) > 1,
 		Parent:  int(number(4)),
 		Group:   int(number(5)),
+		Session: int(number(6)),
 		Started: time.Now().Round(0).Add(time.Duration(number(22))*tick - time.Duration(uptime.Nano())),
+
+		StartTicks: number(22),
+		Loaded:     number(26) != 0,
+		Ignored:    uint64(number(33)),
 	}, nil
 }
 
