@@ -11,4 +11,5 @@ require (
 	github.com/netresearch/go-cron v0.15.1
 	github.com/spf13/pflag v1.1.0
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/text v0.41.0
 )
