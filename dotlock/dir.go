@@ -5,16 +5,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
-
-	"github.com/joblock/joblock"
 )
 
 type dirProtocol struct{}
 
-// marked reports whether a directory's mode is our marker: sticky, although
-// only its owner may write, which nobody else has a use for. A file inside
+// dirMarker is the mode that marks a directory as ours: sticky, although only
+// its owner may write, which nobody else has a use for. A marker file inside
 // would make a script's rmdir fail. It is a stored format.
-func marked(mode fs.FileMode) bool { return mode&(fs.ModeSticky|0o022) == fs.ModeSticky }
+const dirMarker = fs.ModeSticky | 0o755
 
 // create sets the marker last. Until then the directory passes for a script's,
 // so nobody takes it for a dead holder's.
@@ -23,28 +21,22 @@ func (p dirProtocol) create(path string) (*held, error) {
 		return nil, err
 	}
 	h := &held{protocol: p, path: path}
-	var (
-		err   error
-		there bool
-	)
+	var err error
 	if h.file, err = openLock(path); err == nil {
-		if h.Lock, err = joblock.TryLockFile(h.file); err == nil {
-			there, err = isAt(h.file, path)
-		}
+		err = h.flock()
 	}
-	switch {
-	case there:
-		if info, err := h.file.Stat(); err == nil {
-			_ = h.file.Chmod(info.Mode() | fs.ModeSticky) // without it, only the TTL frees a dead holder's lock
-		}
-		return h, nil
-	case err == nil, errors.Is(err, joblock.ErrBusy), errors.Is(err, fs.ErrNotExist):
-		err = fs.ErrExist // we were held up for longer than someone's TTL
-	default:
-		_ = os.Remove(path) // which fails if someone has filled it
+	if err != nil {
+		return nil, h.withdraw(err)
 	}
-	_ = h.close()
-	return nil, err
+	// Some file systems keep no modes. There only a TTL frees a dead holder's lock.
+	if info, err := h.file.Stat(); err == nil {
+		_ = h.file.Chmod(info.Mode()&fs.ModeSetgid | dirMarker)
+	}
+	return h, nil
+}
+
+func (dirProtocol) mayBeOurs(info fs.FileInfo) bool {
+	return info.Mode()&(fs.ModeSticky|0o022) == fs.ModeSticky
 }
 
 func (dirProtocol) fits(info fs.FileInfo) error {
@@ -54,10 +46,7 @@ func (dirProtocol) fits(info fs.FileInfo) error {
 	return nil
 }
 
-func (dirProtocol) examine(f *os.File) (ours bool, err error) {
-	if _, err := f.Seek(0, io.SeekStart); err != nil {
-		return false, err
-	}
+func (p dirProtocol) examine(f *os.File) (ours bool, err error) {
 	entries, err := f.Readdir(2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return false, err
@@ -68,7 +57,7 @@ func (dirProtocol) examine(f *os.File) (ours bool, err error) {
 		}
 	}
 	info, err := f.Stat()
-	return err == nil && marked(info.Mode()), err
+	return err == nil && p.mayBeOurs(info), err
 }
 
 func (p dirProtocol) remove(path string) error {

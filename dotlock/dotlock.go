@@ -12,7 +12,7 @@
 // them different paths: an ordinary lock file stays, and so would block here.
 //
 // Windows is unsupported, and so is any place where flock(2) does not reach
-// every host: [Dir] on NFS, and an NFS mount without locks.
+// every host: [Dir] on NFS and SMB, and mounts of those without locks.
 package dotlock
 
 import (
@@ -25,7 +25,9 @@ import (
 	"time"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/inspect"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 	"github.com/joblock/joblock/job"
@@ -60,9 +62,15 @@ type protocol interface {
 	create(path string) (*held, error)
 	// fits says why the thing at the path cannot be a lock, going by its stat.
 	fits(info fs.FileInfo) error
+	// mayBeOurs says whether this package can have made it, going by its stat.
+	mayBeOurs(info fs.FileInfo) bool
 	// examine says whether this package made f, or why f cannot be a lock.
 	examine(f *os.File) (ours bool, err error)
 	remove(path string) error
+}
+
+func notALock(what string) error {
+	return fmt.Errorf("this is %s, not a lock, so it stays; correct the path, or move it away", what)
 }
 
 type locker struct {
@@ -73,7 +81,7 @@ type locker struct {
 }
 
 func newLocker(p protocol, path string, opts []Option) *locker {
-	abs, err := sys.Abs(path)
+	abs, err := lockpath.Abs(path)
 	l := &locker{protocol: p, path: cmp.Or(abs, path), err: cmp.Or(errUnsupported, err)}
 	for _, opt := range opts {
 		if opt != nil {
@@ -90,28 +98,64 @@ func (l *locker) Acquire(ctx context.Context, patience time.Duration) (job.Held,
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var backoff wait.Backoff
-	for {
-		h, err := l.attempt()
+	for ctx.Err() == nil {
+		h, err := l.attempt(ctx)
 		switch {
 		case err == nil:
 			return h, nil
-		case !errors.Is(err, joblock.ErrBusy):
-			if inner, ok := err.(*fs.PathError); ok && inner.Path == l.path { //nolint:errorlint // a wrapper has more to say
-				return nil, err
-			}
-			return nil, &fs.PathError{Op: "lock", Path: l.path, Err: err}
-		case backoff.Sleep(waiting) == nil:
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		default:
-			return nil, l.busy(min(time.Since(start), patience))
+		case !errors.Is(err, joblock.ErrBusy):
+			return nil, l.failure(err)
+		case patience <= 0:
+			return nil, l.busy(&joblock.BusyError{Path: l.path})
+		case backoff.Sleep(waiting) != nil && ctx.Err() == nil:
+			return nil, l.busy(expired{&joblock.BusyError{Path: l.path, Waited: time.Since(start)}})
 		}
 	}
+	return nil, ctx.Err()
 }
 
-// busy says what can be known of the holder.
-func (l *locker) busy(waited time.Duration) error {
-	busy := &job.BusyError{Err: &joblock.BusyError{Path: l.path, Waited: waited}}
+// attempt takes the lock if it is free, dead or stale.
+func (l *locker) attempt(ctx context.Context) (*held, error) {
+	if l.err != nil {
+		return nil, l.err
+	}
+	const rounds = 100 // a round is repeated only if someone else came or went
+	for range rounds {
+		info, err := os.Lstat(l.path)
+		if err == nil {
+			err = l.removeAbandoned(ctx, info)
+		}
+		if err != nil && !isGone(err) {
+			return nil, err
+		}
+		h, err := l.create(l.path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("create the directory %s first: %w", lockpath.Parent(l.path), err)
+		} else if !errors.Is(err, fs.ErrExist) {
+			return h, err
+		}
+		fscheck.Revalidate(l.path)
+	}
+	return nil, joblock.ErrBusy
+}
+
+// failure makes err name the lock's path, once.
+func (l *locker) failure(err error) error {
+	if inner, ok := err.(*fs.PathError); ok && inner.Path == l.path { //nolint:errorlint // a wrapper has more to say
+		return err
+	}
+	return &fs.PathError{Op: "lock", Path: l.path, Err: err}
+}
+
+// expired is the error of a wait that ran out.
+type expired struct{ error }
+
+func (e expired) Unwrap() []error { return []error{e.error, context.DeadlineExceeded} }
+
+// busy adds to err what can be known of the holder.
+func (l *locker) busy(err error) error {
+	busy := &job.BusyError{Err: err}
 	busy.Holder, busy.Since = inspect.Oldest(l.path, sys.Kind{})
 	// A holder that touches its lock is older than the time of modification.
 	if born, ok := birth(l.path); ok {

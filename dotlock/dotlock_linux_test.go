@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -21,6 +22,7 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
+	"github.com/joblock/joblock/locktest"
 )
 
 func TestRealToolsBothWays(t *testing.T) {
@@ -113,6 +115,39 @@ func TestTTL(t *testing.T) {
 		backdate(t, path, time.Minute-50*time.Millisecond)
 		assert.NoError(t, outcome(t, job.Succeeded, lock, job.Wait(testkit.Patience)))
 		nothingLeft(t, path)
+	})
+}
+
+func TestTTLOfALockDatedInTheFuturePasses(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind, path string) {
+		const ttl = 200 * time.Millisecond
+		start := time.Now()
+		foreign(t, kind, path, -24*time.Hour)
+		assert.NoError(t, outcome(t, job.Succeeded, kinds[kind](path, dotlock.TTL(ttl)), job.Wait(testkit.Patience)))
+		assert.Greater(t, time.Since(start), ttl-20*time.Millisecond, "less a tick of the file system's clock")
+		nothingLeft(t, path)
+	})
+}
+
+func TestConforms(t *testing.T) {
+	for kind, lock := range kinds {
+		t.Run(kind, func(t *testing.T) {
+			locktest.Conform(t, func(t *testing.T) job.Locker { return lock(testkit.Path(t)) })
+		})
+	}
+}
+
+func TestWaitsRunOnTheFakeClock(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind, path string) {
+		synctest.Test(t, func(t *testing.T) {
+			lock, start := kinds[kind](path), time.Now()
+			go job.Run(t.Context(), lock, func(context.Context) error { time.Sleep(time.Minute); return nil })
+			synctest.Wait()
+			assert.ErrorIs(t, outcome(t, job.Skipped, lock, job.Wait(40*time.Second)), context.DeadlineExceeded)
+			assert.Equal(t, 40*time.Second, time.Since(start))
+			assert.NoError(t, outcome(t, job.Succeeded, lock, job.Wait(job.Forever)))
+			assert.WithinDuration(t, start.Add(time.Minute), time.Now(), time.Second)
+		})
 	})
 }
 

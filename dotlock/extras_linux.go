@@ -19,7 +19,7 @@ func createUnnamed(dir string) (*os.File, error) {
 	if !hasProc() {
 		return nil, errors.ErrUnsupported
 	}
-	return os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE|unix.O_NONBLOCK, 0o644) // or OpenFile sets and clears that flag itself
+	return os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE|unix.O_NONBLOCK, fileMode) // without O_NONBLOCK, OpenFile spends calls on setting and clearing it
 }
 
 func linkUnnamed(f *os.File, path string) error {

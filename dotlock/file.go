@@ -1,52 +1,94 @@
 package dotlock
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/joblock/joblock"
-	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/internal/lockpath"
 )
 
-// marker is what our lock files hold: the "no PID" of the other tools, and a
-// word that promises a flock for as long as the holder lives. It is a stored
-// format.
-const marker = "0\njoblock\n"
+// fileMarker is what our lock files hold: 0, which the other tools read as "no
+// PID", and a word that promises a flock for as long as the holder lives. It is
+// a stored format.
+const fileMarker = "0\njoblock\n"
+
+// fileMode lets every user see whether the holder lives. The umask does not
+// apply to it.
+const fileMode = 0o644
 
 // largestLock is the most bytes that a lock file or a pid file can have.
 const largestLock = 256
 
 type fileProtocol struct{}
 
-// create writes and flocks the file first, so that it is never seen otherwise.
 func (p fileProtocol) create(path string) (*held, error) {
-	d, err := newDraft(sys.Parent(path))
-	if err != nil {
+	if h, err := p.createWhole(path); err == nil || errors.Is(err, fs.ErrExist) {
+		return h, err
+	}
+	// Whatever else was wrong, this way either avoids it or reports it.
+	return p.createInPlace(path)
+}
+
+// createWhole marks and flocks a file that has no name, and then links it to
+// path. So a kill at any moment leaves either nothing or a marked lock. It works
+// on Linux's local file systems.
+//
+// A temporary name would not do: on FUSE and in gVisor, a flock taken through
+// one name of a file does not cover its other names.
+func (p fileProtocol) createWhole(path string) (h *held, err error) {
+	h = &held{protocol: p, path: path}
+	if h.file, err = createUnnamed(lockpath.Parent(path)); err != nil {
 		return nil, err
 	}
-	defer d.discard()
-	h := &held{protocol: p, file: d.File, path: path}
-	if _, err = d.WriteString(marker); err == nil {
-		h.Lock, err = joblock.TryLockFile(d.File)
+	if err = mark(h.file); err == nil {
+		h.Lock, err = joblock.TryLockFile(h.file)
 	}
 	if err == nil {
-		if err = d.link(path); err == nil {
-			return h, nil
-		}
-		// On NFS a link can succeed and yet report an error.
-		if there, _ := isAt(d.File, path); there {
-			return h, nil
+		err = linkUnnamed(h.file, path)
+	}
+	if err != nil {
+		_ = h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// createInPlace makes an empty file at path, flocks it and then marks it. Until
+// then it passes for a script's, so nobody takes it for a dead holder's.
+func (p fileProtocol) createInPlace(path string) (h *held, err error) {
+	h = &held{protocol: p, path: path}
+	if h.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode); err != nil {
+		return nil, err
+	}
+	if err = h.flock(); err != nil {
+		return nil, h.withdraw(err)
+	}
+	if err = mark(h.file); errors.Is(err, fs.ErrPermission) {
+		// On SMB a flock forbids writing, even to us. If someone takes the marked
+		// file over before we have the flock again, flock notices.
+		if err = cmp.Or(h.Lock.Release(), mark(h.file)); err == nil {
+			err = h.flock()
 		}
 	}
-	_ = h.close()
-	return nil, err
+	if err != nil {
+		return nil, h.withdraw(err)
+	}
+	return h, nil
 }
+
+func mark(f *os.File) error {
+	_ = f.Chmod(fileMode) // some file systems keep no modes
+	_, err := f.WriteString(fileMarker)
+	return err
+}
+
+func (fileProtocol) mayBeOurs(info fs.FileInfo) bool { return info.Size() == int64(len(fileMarker)) }
 
 func (fileProtocol) fits(info fs.FileInfo) error {
 	switch {
@@ -63,7 +105,9 @@ func (fileProtocol) fits(info fs.FileInfo) error {
 func (fileProtocol) examine(f *os.File) (ours bool, err error) {
 	content := make([]byte, largestLock+1)
 	n, err := f.ReadAt(content, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, fs.ErrPermission) {
+		return false, joblock.ErrBusy // on SMB, a holder's flock forbids reading
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
 	text := strings.TrimSpace(strings.TrimRight(string(content[:n]), "\x00"))
@@ -76,31 +120,3 @@ func (fileProtocol) examine(f *os.File) (ours bool, err error) {
 }
 
 func (fileProtocol) remove(path string) error { return os.Remove(path) }
-
-// draft is a new file that is not a lock yet.
-type draft struct {
-	*os.File
-	named bool // it has a temporary name, which a crash would leave behind
-}
-
-func newDraft(dir string) (draft, error) {
-	if f, err := createUnnamed(dir); !errors.Is(err, errors.ErrUnsupported) {
-		return draft{File: f}, err
-	}
-	f, err := os.OpenFile(fmt.Sprintf("%s.joblock-%016x", dir, rand.Uint64()), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644)
-	return draft{f, true}, err
-}
-
-func (d draft) link(path string) error {
-	if d.named {
-		return os.Link(d.Name(), path)
-	}
-	return linkUnnamed(d.File, path)
-}
-
-// discard removes the temporary name.
-func (d draft) discard() {
-	if d.named {
-		_ = os.Remove(d.Name())
-	}
-}

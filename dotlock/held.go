@@ -3,11 +3,15 @@ package dotlock
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/wait"
 	"github.com/joblock/joblock/job"
 )
@@ -23,6 +27,31 @@ type held struct {
 	path     string
 }
 
+// flock locks what we have just created. It returns fs.ErrNotExist if that is
+// no longer at the path.
+func (h *held) flock() (err error) {
+	if h.Lock, err = joblock.TryLockFile(h.file); err != nil {
+		return err
+	}
+	if there, err := isAt(h.file, h.path); !there {
+		return cmp.Or(err, fs.ErrNotExist)
+	}
+	return nil
+}
+
+// withdraw gives up a lock whose creation failed halfway, with cause. It returns
+// the error for protocol.create.
+func (h *held) withdraw(cause error) error {
+	defer h.close()
+	if errors.Is(cause, joblock.ErrBusy) || isGone(cause) {
+		// Someone has taken it over, say because we were held up for longer
+		// than their TTL. What is at the path is theirs.
+		return fs.ErrExist
+	}
+	_ = os.Remove(h.path) // which fails if someone has filled a directory
+	return cause
+}
+
 func (h *held) Context(ctx context.Context) context.Context { return ctx }
 
 func (h *held) Keep(ctx context.Context) error {
@@ -30,10 +59,13 @@ func (h *held) Keep(ctx context.Context) error {
 		if there, err := isAt(h.file, h.path); !there && err == nil {
 			return h.lost()
 		}
-		_ = touch(h.path) // tried again in a moment; a takeover shows above
+		if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
+			return err // a file server has dropped the flock
+		}
+		_ = touch(h.path) // after a failure, the next round tries again
 		if first {
-			// Or a power cut could leave the lock without our marker, to block
-			// for ever. A short job is spared the cost.
+			// Without this a power cut could leave the lock without our marker,
+			// to block for ever. A job that has ended by now is spared the cost.
 			_ = h.file.Sync()
 		}
 	}
@@ -55,3 +87,20 @@ func (h *held) close() error { return cmp.Or(h.Lock.Release(), h.file.Close()) }
 func (h *held) lost() error {
 	return fmt.Errorf("%w: %s was removed or taken over", joblock.ErrLost, h.path)
 }
+
+// isAt reports whether path names f itself.
+func isAt(f *os.File, path string) (bool, error) {
+	fscheck.Revalidate(path)
+	there, err := os.Lstat(path)
+	open, statErr := f.Stat()
+	if err := cmp.Or(err, statErr); isGone(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return os.SameFile(open, there), nil
+}
+
+// isGone reports whether err says that a file was removed. On NFS, a file that
+// another client removed is "stale".
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/internal/testing/testkit"
@@ -23,10 +24,15 @@ var kinds = map[string]func(string, ...dotlock.Option) job.Locker{"file": dotloc
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	testkit.Play(testkit.Roles{
-		"hold": func(args []string) {
-			cmd := exec.Command("sh", "-c", "echo held; read _; exit 0")
-			cmd.Stdin = os.Stdin
-			job.Main(kinds[args[0]](args[1]), job.Command(cmd))
+		"hold": hold,
+		"hold-privately": func(args []string) {
+			unix.Umask(0o077)
+			hold(args)
+		},
+		// try makes one run, with a TTL of a minute.
+		"try": func(args []string) {
+			r := job.Run(context.Background(), kinds[args[0]](args[1], dotlock.TTL(time.Minute)), nothing)
+			fmt.Println(r.Outcome, r.Err)
 		},
 		// race tries the lock on one line of input, and lets go on the next.
 		"race": func(args []string) {
@@ -45,6 +51,12 @@ func TestMain(m *testing.M) {
 		},
 	})
 	m.Run()
+}
+
+func hold(args []string) {
+	cmd := exec.Command("sh", "-c", "echo held; read _; exit 0")
+	cmd.Stdin = os.Stdin
+	job.Main(kinds[args[0]](args[1]), job.Command(cmd))
 }
 
 func eachKind(t *testing.T, test func(t *testing.T, kind, path string)) {

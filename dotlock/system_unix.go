@@ -4,6 +4,7 @@ package dotlock
 
 import (
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,3 +18,11 @@ func openLock(path string) (*os.File, error) {
 
 // touch sets path's times by its file system's clock, not by ours.
 func touch(path string) error { return unix.Utimes(path, nil) }
+
+// changeTime returns when path's content, mode or times last changed. Unlike the
+// time of modification, no program can set it.
+func changeTime(path string) (time.Time, error) {
+	var stat unix.Stat_t
+	err := unix.Lstat(path, &stat)
+	return time.Unix(stat.Ctim.Unix()), err
+}

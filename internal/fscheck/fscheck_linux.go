@@ -5,6 +5,7 @@ package fscheck
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -55,4 +56,12 @@ func Revalidate(path string) {
 	for _, step := range chain {
 		_ = unix.Statx(unix.AT_FDCWD, lockpath.Parent(step), unix.AT_STATX_FORCE_SYNC, unix.STATX_MTIME, new(unix.Statx_t))
 	}
+}
+
+// MayHideLocks reports whether f can have a lock that a taker here does not
+// meet. FUSE and 9p, which is also what gVisor calls the host's directories,
+// often keep locks within one mount or sandbox, and do not say when they do.
+func MayHideLocks(f *os.File) bool {
+	stat, err := sys.Fstatfs(int(f.Fd()))
+	return err != nil || stat.Type == unix.FUSE_SUPER_MAGIC || stat.Type == unix.V9FS_MAGIC
 }

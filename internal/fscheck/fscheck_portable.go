@@ -5,6 +5,7 @@ package fscheck
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 
 	"github.com/joblock/joblock/internal/sys"
@@ -21,3 +22,6 @@ func Vet(f *sys.File, _ sys.Kind) error {
 
 // Revalidate does nothing: only Linux recognizes NFS.
 func Revalidate(string) {}
+
+// MayHideLocks reports false: only Linux recognizes the file systems that do.
+func MayHideLocks(*os.File) bool { return false }
