@@ -30,9 +30,15 @@ func newLine(program string, command Command, words []string) *Line {
 	l.SortFlags = false
 	l.Usage = func() {
 		synopsis := strings.TrimSpace(fmt.Sprintf("%s %s [OPTION...] %s", program, command.Name, command.Arguments))
-		fmt.Printf("usage: %s\n\n%s%sOptions:\n%s", synopsis, paragraph(command.Summary), paragraph(command.Notes), l.FlagUsages())
+		fmt.Printf("usage: %s\n\n%s%sOptions:\n%s", synopsis, paragraph(command.Summary), paragraph(command.Notes), l.optionsHelp())
 	}
 	return l
+}
+
+// optionsHelp lists the options, without pflag's note that a switch can take a value.
+func (l *Line) optionsHelp() string {
+	const note = "[=true|false]"
+	return strings.ReplaceAll(l.FlagUsages(), note, strings.Repeat(" ", len(note)))
 }
 
 // DefineJSON defines the option --json. With it, an error is printed as JSON too.

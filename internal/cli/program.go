@@ -53,7 +53,7 @@ func (p Program) choose(words []string) (*Line, error) {
 	if p.Options != nil {
 		p.Options(top.FlagSet)
 	}
-	top.Usage = func() { fmt.Print(p.help(top.FlagUsages())) }
+	top.Usage = func() { fmt.Print(p.help(top.optionsHelp())) }
 	rest, err := top.ParseLeading(words)
 	if err != nil {
 		return top, err
