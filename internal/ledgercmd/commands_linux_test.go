@@ -1,0 +1,175 @@
+package ledgercmd_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/ledger"
+)
+
+const june = "2026-06-01T12:00:00Z"
+
+func TestRun(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run|ночной отчёт|--|sh|-c|echo $JOBLOCK_TOKEN [$JOBLOCK_SLOT]", 0, `^1 \[\]\n.*outcome=succeeded`)
+	o.expect("--json|run|ночной отчёт|sh|-c|exit 3", 3, `"outcome":"failed"`)
+	o.expect("run yearly --schedule @yearly -q echo --wait", 0, `^--wait\n$`)
+	o.expect("run --schedule @yearly --skip-code 9 yearly true", 9, `is done`)
+	o.expect("run --schedule @often yearly true", 73, `lock_failed.*often`)
+	o.expect("run -q --every 876000h century printenv JOBLOCK_SLOT", 0, `^1970-01-01T00:00:00Z\n$`)
+	o.expect("run missing ./no-such-program", 127, `no-such-program`)
+
+	retried := "run retried --slot " + june + " --attempts 2 "
+	o.expect(retried+"false", 1, `outcome=failed`)
+	o.expect(retried+"--limit 20ms sleep 600", 124, `timed_out`)
+	o.expect(retried+"true", 75, `level=ERROR.*retry`)
+	o.expect("resolve retried Retry", 0, `timed_out \(retry\)`)
+	o.expect(retried+"true", 0, `succeeded`)
+}
+
+func TestRunSkipsOrWaitsForALiveRun(t *testing.T) {
+	o := newOperator(t)
+	live := o.hold("job")
+	o.expect("run job false", 0, `outcome=skipped`)
+	o.expect("run job --wait 10ms false", 75, `outcome=skipped`)
+	o.expect("run job --overdue 1ns false", 75, `outcome=stuck`)
+	o.expect("forget job", 1, `busy`)
+	o.expect("list", 0, `job +open +- +running on \S+ +- +- +never +0 +3 +>\n`)
+
+	waiter := testkit.Start(t, o.command("run -q job --standby echo next"))
+	live.Finish()
+	waiter.Expect("next").Finish()
+	o.expect("forget job", 0, `forgotten: +job`)
+	o.expect("list --json", 0, `^\[\]\n$`)
+}
+
+func TestList(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run|a\x1b[2Jb\nc|true", 0, ``)
+	o.expect("run mixed true", 0, ``)
+	o.expect("run mixed false", 1, ``)
+	o.expect("run mixed --limit 1ms sleep 600", 124, ``)
+	o.crash("nightly|--slot|" + june)
+	o.expect("list", 0, `^JOB +GATE +EXECUTOR +STATE +LAST RESULT +LAST START +LAST SUCCESS +FAILURES +SKIPS +RUNS\n`+
+		`"a\\x1b\[2Jb\\nc" .*\+\n`+
+		`mixed +open +- +idle +timed_out +\S+ +\d+s ago +2 +0 +\+xt\n`+
+		`nightly +open +- +needs resolve +unknown +\S+ +never +1 +0 +\?\n$`)
+	for _, line := range []string{"status|a\x1b[2Jb\nc", "check|--max-age|1ns", "status|no\x1b[2J", "forget|a\x1b[2Jb\nc"} {
+		_, out := testkit.Run(t, o.command(line))
+		assert.NotContains(t, out, "\x1b", line)
+	}
+	o.expect("history mixed -n 1", 0, `RESULT\n3 .*timed_out\n\n`)
+}
+
+func TestCheck(t *testing.T) {
+	o := newOperator(t)
+	o.expect("check", 3, `^UNKNOWN: there is no ledger in .*\n$`)
+	assert.NoDirExists(t, o.dir)
+
+	first := o.hold("good")
+	o.expect("check --max-age 1h", 0, `^OK: 1 job is well\n$`)
+	o.expect("check --max-age 1ns", 2, `^CRITICAL: good is stuck \(running for \d+s\)\n$`)
+	o.expect("check --max-age 1h --overdue 1ns", 2, `good is stuck`)
+	first.Finish()
+	o.expect("check good --max-age 1ns", 2, `^CRITICAL: good is late \(last success \d+s ago\)\n$`)
+
+	o.expect("run bad false", 1, ``)
+	o.expect("check good --max-age 1h", 0, `^OK`)
+	o.expect("check", 2, `^CRITICAL: bad is failing \(1 in a row\)\n$`)
+	o.expect("check --max-failures 1", 0, `^OK: 2 jobs are well\n$`)
+	o.expect("check --max-failures 1 --max-age 1h", 2, `bad is late \(it has never succeeded\)`)
+	o.expect("check bad typo", 3, `^UNKNOWN: .*"typo".*; bad is failing .*\n$`)
+
+	o.crash("crashed|--slot|" + june)
+	o.expect("check crashed --json", 2, `^{"status":"CRITICAL","jobs":1,"problems":\[{"job":"crashed","kind":"undecided",`)
+	o.expect("resolve crashed done", 0, `state: +idle`)
+	o.expect("check crashed", 2, `failing`)
+
+	for _, name := range []string{"good", "bad", "crashed"} {
+		o.expect("forget "+name, 0, ``)
+	}
+	o.expect("check", 3, `^UNKNOWN: the ledger has no jobs\n$`)
+}
+
+func TestADamagedRecordHidesNoOtherJob(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run broken true", 0, ``)
+	for _, path := range testkit.Must(filepath.Glob(filepath.Join(o.dir, "*"))) {
+		testkit.Write(t, path, "not a record\nof any kind\n")
+	}
+	o.expect("run whole true", 0, ``)
+	o.expect("list", 1, `(?s)whole +open.*joblock: .*broken`)
+	o.expect("metrics", 1, `(?s)name="whole".*joblock: .*broken`)
+	o.expect("check", 3, `^UNKNOWN: .*broken.*\n$`)
+}
+
+func TestHandoverToAStandby(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run --as new job true", 0, `succeeded`)
+	o.expect("run --as old job true", 0, `succeeded`)
+	o.expect("assign job old", 0, `executor: +old`)
+	live := o.hold("--as|old|job")
+	standby := testkit.Start(t, o.command("run -q --as new --standby job echo taken over"))
+	o.expect("handover job nwe", 1, `never tried`)
+	o.expect("handover job new --timeout 500ms", 1, `stays frozen`)
+
+	handover := o.command("handover job new")
+	handover.Path, handover.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, handover.Args...)
+	p := testkit.Start(t, handover)
+	assert.Contains(t, p.Line(), fmt.Sprint("the job is frozen; waiting for run 3 on old, pid ", live.PID()))
+	live.Finish()
+	require.Zero(t, p.Exit())
+	standby.Expect("taken over").Finish()
+
+	var status ledger.Status
+	require.NoError(t, json.Unmarshal([]byte(o.expect("status job --json", 0, ``)), &status))
+	assert.Equal(t, []any{ledger.Assigned, "new", "new"}, []any{status.Gate, status.Executor, status.Runs[0].Host})
+	o.expect("freeze job", 0, `gate: +frozen`)
+	o.expect("drain job", 0, `state: +idle`)
+	o.expect("assign job --any", 0, `gate: +open`)
+	o.expect("history job", 0, `(?s)assign to any host.*drain.*freeze.*assign to new`)
+}
+
+func TestUsage(t *testing.T) {
+	o := newOperator(t)
+	o.expect("--help", 0, `handover JOB HOST(?s).*--dir`)
+	o.expect("help run", 0, `--schedule`)
+	o.expect("run --help", 0, `--schedule`)
+	for _, line := range []string{
+		"", "frobnicate", "list extra", "status", "assign job", "assign job host --any", "resolve job maybe",
+		"history job -n 0", "drain job --timeout -1s", "check --max-age 26", "check --max-failures -1",
+		"run", "run job", "run --slot noon job true", "run --every 1h --schedule @daily job true", "run job --limit -1s true",
+		"run --skip-code 256 job true", "run --attempts 2 job true", "run --every 1h --attempts 0 job true",
+	} {
+		o.expect(line, 64, `^joblock: .*; see joblock --help\n$`)
+	}
+	o.expect("resolve job maybe --json", 64, `^{"error":"the decision must be .*"}\n$`)
+	assert.NoDirExists(t, o.dir)
+
+	o.expect("run job true", 0, ``)
+	o.expect("status --json nothing", 1, `^{"error":".*no host has tried.*"}\n$`)
+}
+
+func TestAPasswordInTheWrongPlaceAppearsNowhere(t *testing.T) {
+	o := newOperator(t)
+	for _, secret := range []string{"postgres://me:hunter2@db/app", "redis://:hunter2/x@db", "user= Password = hunter2", "postgres://db/app?password=hunter2"} {
+		for _, line := range []string{
+			"S|list", "list|S", "status|S", "check|S", "assign|job|S", "handover|job|S", "resolve|job|S", "drain|job|--timeout|S",
+			"run|S|true", "run|job|S|true", "run|--as|S|job|true", "run|--schedule|S|job|true", "run|--slot|S|job|true", "run|--dns=S|job|true",
+		} {
+			assert.NotContains(t, o.expect(strings.Replace(line, "S", secret, 1), 64, ``), "hunter2")
+		}
+	}
+	_, err := os.Stat(o.dir)
+	assert.ErrorIs(t, err, os.ErrNotExist)
+	o.expect("run https://example.com/@team true", 0, `succeeded`)
+	o.expect("run password-expiry echo password=fine", 0, `succeeded`)
+}
