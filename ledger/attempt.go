@@ -23,6 +23,7 @@ type attempt struct {
 	slot    time.Time   // of the last try
 	visited time.Time   // when this host was last added to the tally
 	lock    job.Held    // under Dir, the job's lock file once it is taken
+	leave   func()      // not nil while it is first among the store's waiters for the job
 	sent    []sentStart // starts that may be stored, and have not been taken up
 }
 
@@ -34,6 +35,10 @@ func newAttempt(l *locker, wait time.Duration) *attempt {
 func (a *attempt) left() time.Duration { return a.wait - time.Since(a.began) }
 
 func (a *attempt) acquire(ctx context.Context) (job.Held, error) {
+	defer a.leaveQueue()
+	if a.wait > 0 && a.store.waiting.exists(a.name) {
+		a.leave = a.store.waiting.join(ctx, a.name, a.wait)
+	}
 	var down outage
 	for {
 		run, err := a.try(ctx)
@@ -68,17 +73,35 @@ func (a *attempt) outwait(ctx context.Context, obstacle error) error {
 		return wait.Sleep(ctx, time.Duration(recovery))
 	case a.store.dir != nil && (busy || errors.Is(obstacle, errNeedLock)):
 		return a.takeLock(ctx)
-	case busy && a.left() > 0, errors.Is(obstacle, ErrNotExecutor) && a.wait == job.Forever:
+	case busy && a.left() > 0 && a.leave == nil:
+		a.leave = a.store.waiting.join(ctx, a.name, a.left())
+		return ctx.Err()
+	case busy && a.left() > 0:
+		return a.await(ctx)
+	case errors.Is(obstacle, ErrNotExecutor) && a.wait == job.Forever:
+		a.leaveQueue() // those behind may not want to wait for this
 		a.dropLock()
-		// A host can be assigned a job only once it is in the tally.
-		if time.Since(a.visited) > time.Hour {
-			a.visit(ctx, Visit{})
-		}
-		return a.watcher.await(ctx, a.view, a.left())
+		return a.await(ctx)
 	case busy && a.wait > 0:
 		holder.Err = &alias{fmt.Sprintf("%v after a wait of %v", joblock.ErrBusy, a.wait), context.DeadlineExceeded}
 	}
 	return obstacle
+}
+
+// await waits for the job to change.
+func (a *attempt) await(ctx context.Context) error {
+	// A host can be assigned a job only while it is in the tally.
+	if time.Since(a.visited) > time.Hour {
+		a.visit(ctx, Visit{})
+	}
+	return a.watcher.await(ctx, a.view, a.left())
+}
+
+func (a *attempt) leaveQueue() {
+	if a.leave != nil {
+		a.leave()
+		a.leave = nil
+	}
 }
 
 // giveUp leaves nothing of an attempt that ended with err, but for its visit.

@@ -36,8 +36,11 @@ func Dir(path string, opts ...Option) (*Store, error) {
 // directory is the Backend of Dir. Each job has three files.
 type directory struct {
 	path string
-	perm fs.FileMode // of new files
+	info fs.FileInfo
 }
+
+// perm returns the permissions of new files.
+func (d *directory) perm() fs.FileMode { return d.info.Mode().Perm()&0o666 | 0o600 }
 
 const (
 	lockSuffix   = ".lock"   // held by the live run
@@ -52,13 +55,11 @@ func (d *directory) open(path string) (err error) {
 	if err := makeDirectory(path); err != nil {
 		return err
 	}
-	info, err := os.Stat(path)
-	if err != nil {
+	if d.info, err = os.Stat(path); err != nil {
 		return err
-	} else if !info.IsDir() {
+	} else if !d.info.IsDir() {
 		return fmt.Errorf("%s is not a directory", path)
 	}
-	d.perm = info.Mode().Perm()&0o666 | 0o600
 	// Links first, since Abs would take link/.. for the directory that has the link.
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return err

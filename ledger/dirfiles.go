@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/joblock/joblock"
@@ -44,9 +46,12 @@ func (d *directory) openToRead(ctx context.Context, stem string) (*jobFiles, err
 }
 
 func (d *directory) openToWrite(ctx context.Context, stem string) (*jobFiles, error) {
-	tally, err := os.OpenFile(stem+tallySuffix, os.O_RDWR, 0)
+	tally, err := d.openFile(stem+tallySuffix, os.O_RDWR)
 	if errors.Is(err, fs.ErrNotExist) {
-		tally, err = d.create(stem + tallySuffix)
+		if lock, err := d.openFile(stem+lockSuffix, os.O_RDWR|os.O_CREATE); err == nil {
+			_ = lock.Close() // it was opened only to get its owner
+		}
+		tally, err = d.openFile(stem+tallySuffix, os.O_RDWR|os.O_CREATE)
 	}
 	if err != nil {
 		return nil, err
@@ -60,10 +65,7 @@ func (d *directory) openRecord(ctx context.Context, files *jobFiles, access int,
 		files.lock, err = joblock.LockFileContext(ctx, files.tally, kind, joblock.NoGuard())
 	}
 	if err == nil {
-		files.record, err = openRecordFile(files.stem+recordSuffix, access)
-	}
-	if err == nil && files.record != nil && d.stem(files.record.name) != files.stem {
-		err = files.record.damaged("it is the record of another job")
+		files.record, err = d.openRecordFile(files.stem, access)
 	}
 	if err != nil {
 		files.close()
@@ -72,13 +74,45 @@ func (d *directory) openRecord(ctx context.Context, files *jobFiles, access int,
 	return files, nil
 }
 
-// create opens a file, and makes it if it is missing.
-func (d *directory) create(path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, d.perm)
-	if err == nil {
-		_ = f.Chmod(d.perm) // against the umask; it fails if another user made the file
+// openRecordFile returns nil for a record that is missing.
+func (d *directory) openRecordFile(stem string, access int) (*recordFile, error) {
+	file, err := d.openFile(stem+recordSuffix, access)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return f, err
+	r := &recordFile{file: file}
+	if err = r.scan(); err == nil && d.stem(r.name) != stem {
+		err = r.damaged("it is the record of another job")
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// openFile opens a file of the directory. For writing it follows no symbolic link
+// out of there: whoever shares the directory could aim one at any file of ours.
+func (d *directory) openFile(path string, flag int) (*os.File, error) {
+	if flag == os.O_RDONLY {
+		return os.Open(path)
+	}
+	root, err := os.OpenRoot(d.path)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	f, err := root.OpenFile(filepath.Base(path), flag, d.perm())
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: cmp.Or(errors.Unwrap(err), err)}
+	}
+	if flag&os.O_CREATE != 0 {
+		_ = f.Chmod(d.perm()) // against the umask; it fails if another user made the file
+		giveToOwner(f, d.info)
+	}
+	return f, nil
 }
 
 // close reports nothing: what had to reach the disk has been flushed.
@@ -129,14 +163,12 @@ func (d *directory) rewrite(files *jobFiles, c Change) (string, error) {
 		return "", err
 	}
 	path := files.stem + recordSuffix
-	next, err := d.create(path + ".new")
+	_ = os.Remove(path + ".new") // a crash may have left it
+	next, err := d.openFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return "", err
 	}
-	if err = next.Truncate(0); err == nil {
-		_, err = next.Write(text)
-	}
-	if err == nil {
+	if _, err = next.Write(text); err == nil {
 		err = next.Sync()
 	}
 	files.closeRecord() // Windows replaces no file that is open

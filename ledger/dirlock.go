@@ -25,7 +25,8 @@ const passingHold = time.Second
 // takeLock takes the job's lock file. It also returns nil without it, if the
 // record is worth another look.
 func (a *attempt) takeLock(ctx context.Context) error {
-	last, patience := a.view.Record.Last, max(a.left(), 0)
+	// A wait that has run out is still a wait, and its error must say so.
+	last, patience := a.view.Record.Last, min(max(a.left(), 1), a.wait)
 	passing := last.State != Running && time.Since(a.began) < passingHold
 	if passing {
 		patience = 10 * time.Millisecond
@@ -79,13 +80,13 @@ func (r *lockedRun) Release(outcome job.Outcome) error {
 }
 
 func (d *directory) lock(name string) job.Locker {
-	return job.File(d.stem(name)+lockSuffix, joblock.Perm(d.perm))
+	return job.File(d.stem(name)+lockSuffix, joblock.Perm(d.perm()))
 }
 
 // isAbandoned reports whether the job's lock is free. The caller must keep the
 // record from changing, or the run could end in between and seem to have died.
 func (d *directory) isAbandoned(stem string) (bool, error) {
-	lock, err := joblock.TryLock(stem+lockSuffix, joblock.Shared(), joblock.Perm(d.perm))
+	lock, err := joblock.TryLock(stem+lockSuffix, joblock.Shared(), joblock.Perm(d.perm()))
 	if errors.Is(err, joblock.ErrBusy) {
 		return false, nil
 	} else if err != nil {

@@ -101,10 +101,9 @@ func (h *held) Release(outcome job.Outcome) error {
 		return nil
 	}
 	defer h.store.users.Done()
-	ctx, ended := context.Background(), h.view.clock()
-	var patience time.Duration
-	if h.store.dir == nil {
-		patience = h.store.lease - time.Since(h.renewed)
+	ctx, ended, patience := context.Background(), h.view.clock(), h.store.lease-time.Since(h.renewed)
+	if h.store.dir != nil { // the clock is ours, and there is no lease to run out
+		ended, patience = stored(time.Now()), time.Minute
 	}
 	var recorded Entry
 	err := persist(ctx, patience, func() (err error) {

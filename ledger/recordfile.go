@@ -3,11 +3,9 @@ package ledger
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -47,22 +45,6 @@ const (
 	longestHeader = blockSize // enough for a name of 512 control characters
 	firstTail     = 4 * blockSize
 )
-
-// openRecordFile returns nil for a record that is missing.
-func openRecordFile(path string, access int) (*recordFile, error) {
-	file, err := os.OpenFile(path, access, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	r := &recordFile{file: file}
-	if err := r.scan(); err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return r, nil
-}
 
 func (r *recordFile) damaged(why string) error {
 	return fmt.Errorf("the record %s is damaged: %s; restore it, or move it away to start the job afresh", r.file.Name(), why)

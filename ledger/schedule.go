@@ -59,6 +59,8 @@ func parseWords(words []string) (slots, error) {
 		d, err := time.ParseDuration(fields[1])
 		if err != nil {
 			return nil, err
+		} else if zone != "" {
+			return nil, errors.New("@every counts from the Unix epoch, and takes no time zone")
 		}
 		return newInterval(d)
 	}

@@ -24,6 +24,9 @@ type sentStart struct {
 
 // try starts the job, or returns what is in the way.
 func (a *attempt) try(ctx context.Context) (*held, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	v, err := a.store.load(ctx, a.name)
 	if err != nil {
 		return nil, err
@@ -32,7 +35,7 @@ func (a *attempt) try(ctx context.Context) (*held, error) {
 		v.abandon() // we have the lock, so a run that is on record as live has died
 	}
 	a.view = v
-	if a.own(v) != nil {
+	if a.store.dir == nil && a.own(v) != nil {
 		return a.commit(ctx, a.store.renewal(v))
 	}
 

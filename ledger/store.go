@@ -17,6 +17,7 @@ type Store struct {
 	settings
 	backend Backend
 	dir     *directory // the backend, if it is that of Dir
+	waiting queues
 
 	closed     context.Context // ends when Close is called
 	markClosed context.CancelCauseFunc

@@ -1,0 +1,272 @@
+package ledger_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/job"
+	"github.com/joblock/joblock/ledger"
+	"github.com/joblock/joblock/ledger/ledgertest"
+)
+
+var errDown = fmt.Errorf("%w: connection refused", ledger.ErrUnreachable)
+
+// server is a backend in memory that can be down, lose answers and forget.
+type server struct {
+	ledger.Backend
+
+	mu        sync.Mutex
+	downUntil time.Time
+	restarted time.Time
+	answer    func(ledger.Change) error // if set, replaces the answer to a save that was made
+}
+
+func withServer(t *testing.T, test func(*testing.T, *server)) {
+	synctest.Test(t, func(t *testing.T) { test(t, &server{Backend: ledger.BackendOf(ledgertest.New(t).Store)}) })
+}
+
+func (s *server) host(name string) *ledger.Store {
+	return testkit.Must(ledger.New(s, ledger.Host(name)))
+}
+
+func (s *server) downFor(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.downUntil = time.Now().Add(d)
+}
+
+// forget loses the job, as a failover does. A server that restarts says so.
+func (s *server) forget(name string) {
+	now := testkit.Must(s.Backend.Load(context.Background(), name))
+	testkit.Check(s.Delete(context.Background(), name, now.Revision))
+}
+
+func (s *server) restart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restarted = time.Now()
+}
+
+func (s *server) call(do func() (ledger.Snapshot, error)) (ledger.Snapshot, error) {
+	s.mu.Lock()
+	down, restarted := time.Now().Before(s.downUntil), s.restarted
+	s.mu.Unlock()
+	if down {
+		return ledger.Snapshot{}, errDown
+	}
+	snapshot, err := do()
+	snapshot.CompleteSince = restarted
+	return snapshot, err
+}
+
+func (s *server) Load(ctx context.Context, name string) (ledger.Snapshot, error) {
+	return s.call(func() (ledger.Snapshot, error) { return s.Backend.Load(ctx, name) })
+}
+
+func (s *server) Save(ctx context.Context, c ledger.Change) (ledger.Snapshot, error) {
+	snapshot, err := s.call(func() (ledger.Snapshot, error) { return s.Backend.Save(ctx, c) })
+	if err == nil && s.answer != nil {
+		err = s.answer(c)
+	}
+	return snapshot, err
+}
+
+func TestStartDuringAnOutage(t *testing.T) {
+	for _, c := range []struct {
+		down, wait time.Duration
+		want       error
+	}{
+		{2 * time.Second, 0, nil},
+		{10 * time.Second, 0, ledger.ErrUnreachable},
+		{50 * time.Second, time.Minute, nil},
+		{70 * time.Second, time.Minute, ledger.ErrUnreachable},
+		{time.Hour, job.Forever, nil},
+	} {
+		withServer(t, func(t *testing.T, s *server) {
+			s.downFor(c.down)
+			result := run(s.host("a").Job("j"), succeed, job.Wait(c.wait))
+			assert.ErrorIs(t, result.Err, c.want, "%+v", c)
+			assert.LessOrEqual(t, result.Waited, c.down+time.Second)
+		})
+	}
+}
+
+func TestLeaseTiming(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		l := s.host("a").Job("j")
+		assert.NoError(t, run(l, func(context.Context) error {
+			s.downFor(13 * time.Second)
+			time.Sleep(time.Hour)
+			return nil
+		}).Err, "an outage of less than half the lease")
+
+		held, began := acquire(t, l), time.Now()
+		s.downFor(20 * time.Second)
+		var lost *job.LostError
+		require.ErrorAs(t, held.Keep(t.Context()), &lost)
+		assert.Equal(t, []time.Duration{15 * time.Second, 25 * time.Second}, []time.Duration{time.Since(began), lost.Deadline.Sub(began)})
+		assert.NoError(t, held.Release(job.Lost), "the end is recorded when the server is back")
+	})
+}
+
+func TestHandoverAndStandbyOutlastAnOutage(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		a := testkit.Must(ledger.New(s, ledger.Host("a"), ledger.Lease(time.Hour)))
+		held := acquire(t, a.Job("j"))
+		standby := testkit.Go(func() job.Result { return run(s.host("b").Job("j"), succeed, job.Wait(job.Forever)) })
+		synctest.Wait()
+		handover := testkit.Go(func() error { return a.Handover(t.Context(), "j", "b") })
+		synctest.Wait()
+		s.downFor(5 * time.Minute)
+		require.NoError(t, held.Release(job.Succeeded))
+		assert.NoError(t, <-handover)
+		assert.NoError(t, (<-standby).Err)
+	})
+}
+
+func TestLostAnswersChangeNothing(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		lost := map[ledger.ChangeKind]bool{}
+		s.answer = func(c ledger.Change) error { // to every other change of each kind
+			if lost[c.Kind] = !lost[c.Kind]; lost[c.Kind] {
+				return errDown
+			}
+			return nil
+		}
+		a := s.host("a")
+		result := run(a.Job("j", slot(1)), func(context.Context) error { time.Sleep(time.Minute); return errJob })
+		assert.Equal(t, []any{job.Failed, nil}, []any{result.Outcome, result.ReleaseErr})
+		assert.NoError(t, a.Resolve(t.Context(), "j", ledger.Retry))
+		assert.Len(t, runsOf(t, a, "j"), 1)
+		assert.Equal(t, 1, statusOf(t, a, "j").Failures)
+	})
+}
+
+func TestStartThatIsCancelledUsesNoSlot(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		ctx, cancel := context.WithCancel(t.Context())
+		s.answer = func(ledger.Change) error { cancel(); return nil }
+		a := s.host("a")
+		_, err := a.Job("j", slot(1)).Acquire(ctx, 0)
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.Empty(t, runsOf(t, a, "j"))
+		assert.NoError(t, run(a.Job("j", slot(1)), succeed).Err)
+	})
+}
+
+func TestForgottenHolderDoesNotShareItsSuccessorsRun(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		b := s.host("b")
+		var second job.Held
+		first := run(s.host("a").Job("j"), func(ctx context.Context) error {
+			s.forget("j")
+			second = acquire(t, b.Job("j")) // with the same token
+			return untilStopped(ctx)
+		})
+		assert.Equal(t, []any{job.Lost, 5 * time.Second}, []any{first.Outcome, first.Ran})
+		assert.NotNil(t, statusOf(t, b, "j").Live)
+		assert.NoError(t, second.Release(job.Succeeded))
+	})
+}
+
+func TestServerThatForgets(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		s.restart()
+		a, hourly := s.host("a"), ledger.Every(time.Hour)
+		time.Sleep(time.Hour)
+		require.NoError(t, run(a.Job("kept", hourly), succeed).Err)
+		require.NoError(t, run(a.Job("j", hourly), succeed).Err)
+		require.ErrorIs(t, run(a.Job("retried", hourly, ledger.Attempts(2)), fail).Err, errJob)
+		before := runsOf(t, a, "j")[0].Token
+
+		time.Sleep(time.Minute)
+		s.forget("j")
+		s.restart()
+		assert.ErrorIs(t, run(a.Job("kept", hourly), succeed).Err, ledger.ErrSlotDone)
+		result := run(a.Job("j", hourly), succeed)
+		assert.ErrorIs(t, result.Err, ledger.ErrUnknownOutcome)
+		assert.Equal(t, 30*time.Second, result.Waited, "nothing starts for one lease")
+		assert.ErrorIs(t, run(a.Job("j", hourly), succeed).Err, ledger.ErrUnknownOutcome)
+		assert.ErrorIs(t, run(a.Job("retried", hourly, ledger.Attempts(2)), succeed).Err, ledger.ErrUnknownOutcome, "the second attempt may be forgotten")
+		assert.NoError(t, run(a.Job("harmless", hourly, ledger.Repeatable()), succeed).Err)
+
+		require.NoError(t, a.Resolve(t.Context(), "j", ledger.Retry))
+		require.NoError(t, run(a.Job("j", hourly), succeed).Err)
+		assert.Greater(t, runsOf(t, a, "j")[0].Token, before)
+		time.Sleep(time.Hour)
+		assert.NoError(t, run(a.Job("retried", hourly), succeed).Err, "a later slot is in no doubt")
+	})
+}
+
+// Hosts start one job at random, while the server goes down, loses answers and
+// restarts with nothing.
+func TestPropertyNoOverlapAndNoSlotTwice(t *testing.T) {
+	for seed := range uint64(20) {
+		withServer(t, func(t *testing.T, s *server) {
+			var (
+				group          sync.WaitGroup
+				inside, newest atomic.Int64
+				answers        atomic.Uint64
+				ran            sync.Map
+				end            = time.Now().Add(2 * time.Hour)
+			)
+			s.restart()
+			s.answer = func(ledger.Change) error {
+				if answers.Add(1)%(3+seed) == 0 {
+					return errDown
+				}
+				return nil
+			}
+			repeat := func(stream uint64, pause time.Duration, step func(*rand.Rand)) {
+				group.Go(func() {
+					for random := rand.New(rand.NewPCG(seed, stream)); time.Now().Before(end); step(random) {
+						time.Sleep(time.Duration(random.Int64N(int64(pause))))
+					}
+				})
+			}
+			for host := range uint64(4) {
+				store := s.host(fmt.Sprint(host))
+				repeat(host, time.Minute, func(random *rand.Rand) {
+					result := run(store.Job("j", ledger.Every(time.Minute)), func(ctx context.Context) error {
+						defer inside.Add(-1)
+						assert.EqualValues(t, 1, inside.Add(1), "seed %d: an overlap", seed)
+						token, _ := ledger.Token(ctx)
+						assert.Greater(t, token, newest.Swap(token), "seed %d", seed)
+						slot, _ := ledger.ScheduledFor(ctx)
+						_, twice := ran.Swap(slot, true)
+						assert.False(t, twice, "seed %d: %v ran twice", seed, slot)
+						select {
+						case <-time.After(time.Duration(random.IntN(80)) * time.Second):
+						case <-ctx.Done():
+							time.Sleep(9 * time.Second)
+						}
+						return nil
+					}, job.Wait(time.Duration(random.IntN(2))*time.Minute))
+					if result.Outcome == job.LockFailed {
+						_ = store.Resolve(t.Context(), "j", ledger.Done)
+					}
+				})
+			}
+			repeat(9, 10*time.Minute, func(random *rand.Rand) {
+				if s.downFor(time.Duration(1+random.IntN(40)) * time.Second); random.IntN(2) == 0 {
+					s.restart()
+					s.forget("j")
+				}
+			})
+			group.Wait()
+			count := 0
+			ran.Range(func(_, _ any) bool { count++; return true })
+			assert.Greater(t, count, 60, "seed %d: of 120 slots", seed)
+		})
+	}
+}
