@@ -24,6 +24,7 @@ type attempt struct {
 	visited time.Time   // when this host was last added to the tally
 	lock    job.Held    // under Dir, the job's lock file once it is taken
 	leave   func()      // not nil while it is first among the store's waiters for the job
+	waited  bool        // it has met a live run, so it does not give way to other waiters
 	sent    []sentStart // starts that may be stored, and have not been taken up
 }
 
@@ -37,7 +38,7 @@ func (a *attempt) left() time.Duration { return a.wait - time.Since(a.began) }
 func (a *attempt) acquire(ctx context.Context) (job.Held, error) {
 	defer a.leaveQueue()
 	if a.wait > 0 && a.store.waiting.exists(a.name) {
-		a.leave = a.store.waiting.join(ctx, a.name, a.wait)
+		a.leave, a.waited = a.store.waiting.join(ctx, a.name, a.wait), true
 	}
 	var down outage
 	for {
@@ -66,9 +67,12 @@ func (a *attempt) outwait(ctx context.Context, obstacle error) error {
 		holder   *job.BusyError
 	)
 	busy := errors.As(obstacle, &holder)
+	a.waited = a.waited || busy
 	switch {
 	case errors.Is(obstacle, ErrConflict):
 		return ctx.Err()
+	case errors.Is(obstacle, errGivingWay):
+		return wait.Sleep(ctx, giveWayFor/20)
 	case errors.As(obstacle, &recovery):
 		return wait.Sleep(ctx, time.Duration(recovery))
 	case a.store.dir != nil && (busy || errors.Is(obstacle, errNeedLock)):

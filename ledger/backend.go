@@ -57,11 +57,11 @@ type Backend interface {
 	Close() error
 }
 
-// A Normalizer is a [Backend] that takes several spellings of a job's or a host's
-// name as one. The Store passes it only names that Normalize has returned.
-type Normalizer interface {
-	Normalize(name string) string
-}
+// What a [Backend] has to keep. It may drop the rest by itself.
+const (
+	StepsKept = 1000                // of each job, the latest
+	HostsKept = 90 * 24 * time.Hour // from a host's last visit to a job
+)
 
 var (
 	// ErrConflict is how a [Backend] says that a job has changed since it was read.
@@ -90,11 +90,16 @@ type Snapshot struct {
 	// one lease, doubts the slots that had begun, and takes tokens from the clock.
 	CompleteSince time.Time
 
+	// Watched may be set by Save if it woke a watcher. A start from this Store
+	// that comes straight back and is willing to wait then lets that one go first.
+	Watched bool
+
 	abandoned bool // under Dir: the last run has no end, and its lock is free
 }
 
 // Record is what the start rule needs to know of a job. It is small, and may be
-// stored as JSON. All its times are whole microseconds.
+// stored as JSON; a Backend may also work most of it out from the job's runs. All
+// its times are whole microseconds.
 type Record struct {
 	Gate     Gate   `json:"gate,omitempty"`
 	Executor string `json:"executor,omitempty"`
@@ -135,6 +140,10 @@ type Change struct {
 	Kind     ChangeKind
 	Revision string // of the snapshot that it was decided on; empty to create the job
 	Record   Record // replaces the job's record
+
+	// CompleteSince is that of the same snapshot. If the server's is another by
+	// now, that too is a conflict.
+	CompleteSince time.Time
 
 	Runs  []Entry // each replaces the run with its token or is added, in this order
 	Drop  []int64 // the tokens of runs to remove

@@ -111,7 +111,7 @@ func (s *Store) Handover(ctx context.Context, name, host string) error {
 
 // knownHost returns a host's name as it is stored, if the host has tried a job.
 func (s *Store) knownHost(ctx context.Context, name, host string) (string, error) {
-	host, err := s.cleanName("host", host)
+	host, err := cleanName("host", host)
 	if err != nil {
 		return "", err
 	}

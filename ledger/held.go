@@ -146,6 +146,9 @@ func (h *held) end(ctx context.Context, outcome job.Outcome, ended time.Time) (E
 			within = min(max(h.store.lease/3, time.Second), answerWithin)
 		}
 		v, err := h.store.save(ctx, within, c)
+		if err == nil && v.Watched {
+			h.store.waiting.giveWay(run)
+		}
 		if !errors.Is(err, ErrConflict) {
 			return run, err
 		}

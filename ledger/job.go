@@ -15,7 +15,7 @@ import (
 // name or option makes every run [job.LockFailed].
 func (s *Store) Job(name string, opts ...JobOption) job.Locker {
 	l := &locker{store: s, jobSettings: jobSettings{attempts: 1}}
-	l.name, l.err = s.cleanName("job", name)
+	l.name, l.err = cleanName("job", name)
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&l.jobSettings)
@@ -121,9 +121,12 @@ func (l *locker) Acquire(ctx context.Context, wait time.Duration) (job.Held, err
 		return nil, fmt.Errorf("%s: %w", l.store.backend, l.err)
 	}
 	var held job.Held
-	err := l.store.useJob(ctx, "job", l.name, func(ctx context.Context, _ string) (err error) {
+	err := l.store.use(ctx, func(ctx context.Context) (err error) {
 		held, err = newAttempt(l, wait).acquire(ctx)
 		return err
 	})
-	return held, err
+	if err != nil {
+		return nil, fmt.Errorf("%s: job %.100q: %w", l.store.backend, l.name, err)
+	}
+	return held, nil
 }

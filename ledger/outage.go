@@ -51,7 +51,7 @@ func (o *outage) pause(ctx context.Context, err error, patience time.Duration) e
 	}
 	if o.began.IsZero() {
 		o.began = time.Now()
-		return ctx.Err()
+		return nil
 	}
 	lasted := time.Since(o.began)
 	left := max(patience, shortOutage-lasted)
@@ -78,4 +78,21 @@ func persist(ctx context.Context, patience time.Duration, try func() error) erro
 			return err
 		}
 	}
+}
+
+// Reach is for the constructor of a [Backend] that has to reach its server. It
+// calls try as a Store would: for a few seconds each time, and again after
+// [ErrUnreachable], until ctx's deadline or for a few seconds if it has none.
+func Reach(ctx context.Context, try func(context.Context) error) error {
+	var patience time.Duration
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = time.Until(deadline)
+	}
+	return persist(ctx, patience, func() error {
+		_, err := ask(ctx, answerWithin, func(ctx context.Context) (any, error) { return nil, try(ctx) })
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		return err
+	})
 }

@@ -270,3 +270,21 @@ func TestPropertyNoOverlapAndNoSlotTwice(t *testing.T) {
 		})
 	}
 }
+
+func TestReach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refusing := func(context.Context) error { return errDown }
+		for _, try := range []func(context.Context) error{untilStopped, refusing} {
+			began := time.Now()
+			assert.ErrorIs(t, ledger.Reach(t.Context(), try), ledger.ErrUnreachable)
+			assert.InDelta(t, 7.5, time.Since(began).Seconds(), 2.5)
+
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			began = time.Now()
+			assert.ErrorIs(t, ledger.Reach(ctx, try), ledger.ErrUnreachable)
+			assert.Equal(t, time.Minute, time.Since(began))
+			cancel()
+		}
+		assert.Equal(t, errJob, ledger.Reach(t.Context(), fail))
+	})
+}

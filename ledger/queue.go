@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -12,6 +13,9 @@ import (
 type queues struct {
 	mu     sync.Mutex
 	byName map[string]*queue
+
+	awaited   Entry     // the last run of this store whose end woke a waiter
+	awaitedAt time.Time // when it ended
 }
 
 type queue struct {
@@ -61,4 +65,24 @@ func (q *queues) exists(name string) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.byName[name] != nil
+}
+
+// giveWayFor is how long another host has to start after it was woken. Without
+// that head start it would lose every time to a host that comes straight back.
+const giveWayFor = 50 * time.Millisecond
+
+var errGivingWay = errors.New("a waiter on another host goes first")
+
+// giveWay notes that a run has just ended for which someone was waiting.
+func (q *queues) giveWay(ended Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.awaited, q.awaitedAt = ended, time.Now()
+}
+
+// isGivingWay reports whether the one that waited for a run has yet to start.
+func (q *queues) isGivingWay(last Entry) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.awaited.is(last) && time.Since(q.awaitedAt) < giveWayFor
 }

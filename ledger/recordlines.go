@@ -127,7 +127,7 @@ func (r *recordFile) compacted(c Change) (text []byte, revision string, err erro
 	delete(p.runs, c.Record.Last.Token)
 
 	var lines []line
-	for _, step := range slices.Backward(p.steps[:min(len(p.steps), keptRuns)]) {
+	for _, step := range slices.Backward(p.steps[:min(len(p.steps), StepsKept)]) {
 		lines = append(lines, line{Step: &step})
 	}
 	for _, run := range slices.Backward(p.newestRuns()) {

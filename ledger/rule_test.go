@@ -228,3 +228,14 @@ func TestCloseEndsWaitsAndWaitsForRuns(t *testing.T) {
 		assert.Equal(t, job.LockFailed, run(store.Job("j"), succeed).Outcome)
 	})
 }
+
+func TestHostThatComesStraightBackWaitsItsTurn(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *ledgertest.Store) {
+		held := acquire(t, store.Job("j"))
+		go run(store.OnHost("b").Job("j"), succeed, job.Wait(job.Forever))
+		synctest.Wait()
+		require.NoError(t, held.Release(job.Succeeded))
+		require.NoError(t, run(store.Job("j"), succeed, job.Wait(job.Forever)).Err)
+		assert.Equal(t, "b", runsOf(t, store.Store, "j")[1].Host)
+	})
+}

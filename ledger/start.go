@@ -53,6 +53,8 @@ func (a *attempt) try(ctx context.Context) (*held, error) {
 		return nil, err
 	case a.store.dir != nil && a.lock == nil:
 		return nil, errNeedLock
+	case a.left() > 0 && !a.waited && a.store.waiting.isGivingWay(v.Record.Last):
+		return nil, errGivingWay
 	}
 	c, err := a.start(ctx)
 	if err != nil {
@@ -145,7 +147,8 @@ func (a *attempt) withdraw(ctx context.Context) {
 	}
 	v, err := a.store.load(ctx, a.name)
 	for (err == nil || errors.Is(err, ErrConflict)) && a.own(v) != nil {
-		c := &Change{Job: a.name, Kind: EndChange, Revision: v.Revision, Record: a.own(v).before, Drop: []int64{v.Record.Last.Token}}
+		c := v.change(EndChange)
+		c.Record, c.Runs, c.Drop = a.own(v).before, nil, []int64{v.Record.Last.Token}
 		c.Record.Gate, c.Record.Executor = v.Record.Gate, v.Record.Executor
 		c.Record.Token, c.Record.Starts = v.Record.Token, v.Record.Starts
 		v, err = a.store.save(ctx, answerWithin, c)

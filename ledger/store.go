@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Store is the jobs of one ledger, as seen from one host. It may be used from
@@ -58,7 +60,7 @@ func New(b Backend, opts ...Option) (*Store, error) {
 		}
 	}
 	var err error
-	if s.host, err = s.cleanName("host", s.host); err != nil {
+	if s.host, err = cleanName("host", s.host); err != nil {
 		return nil, fmt.Errorf("%s: %w", b, err)
 	}
 	if s.lease < 200*time.Millisecond || s.lease > 24*time.Hour {
@@ -107,7 +109,7 @@ func (s *Store) use(ctx context.Context, fn func(context.Context) error) error {
 // useJob is use for a call about one job. It passes fn the name as it is stored,
 // and says in an error what was being done.
 func (s *Store) useJob(ctx context.Context, action, name string, fn func(ctx context.Context, name string) error) error {
-	clean, err := s.cleanName("job", name)
+	clean, err := cleanName("job", name)
 	if err == nil {
 		err = s.use(ctx, func(ctx context.Context) error { return fn(ctx, clean) })
 	}
@@ -119,8 +121,9 @@ func (s *Store) useJob(ctx context.Context, action, name string, fn func(ctx con
 
 const longestName = 512 // bytes
 
-// cleanName returns a job's or a host's name as it is stored.
-func (s *Store) cleanName(what, name string) (string, error) {
+// cleanName returns a job's or a host's name as it is stored. Spellings that
+// look alike must be one name, or they would be two locks.
+func cleanName(what, name string) (string, error) {
 	switch name = strings.TrimSpace(name); {
 	case name == "":
 		return "", fmt.Errorf("the %s name is empty", what)
@@ -129,8 +132,5 @@ func (s *Store) cleanName(what, name string) (string, error) {
 	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
 		return "", fmt.Errorf("the %s name %q is not UTF-8 text", what, name)
 	}
-	if n, ok := s.backend.(Normalizer); ok {
-		name = n.Normalize(name)
-	}
-	return name, nil
+	return norm.NFC.String(name), nil
 }

@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// hostsKept is how long a host that no longer tries a job stays in its tally.
-const hostsKept = 90 * 24 * time.Hour
-
 // Visit is one host's try to start a job.
 type Visit struct {
 	Host    string
@@ -24,9 +21,9 @@ type Tally struct {
 	Hosts []HostStatus `json:"hosts"`
 }
 
-// Add counts a visit, and drops the hosts that have not been seen for 90 days.
+// Add counts a visit, and drops the hosts that have not been seen for [HostsKept].
 func (t *Tally) Add(v Visit) {
-	t.Hosts = slices.DeleteFunc(t.Hosts, func(h HostStatus) bool { return v.At.Sub(h.Seen) > hostsKept })
+	t.Hosts = slices.DeleteFunc(t.Hosts, func(h HostStatus) bool { return v.At.Sub(h.Seen) > HostsKept })
 	i := slices.IndexFunc(t.Hosts, func(h HostStatus) bool { return h.Name == v.Host })
 	if i < 0 {
 		i, t.Hosts = len(t.Hosts), append(t.Hosts, HostStatus{Name: v.Host})

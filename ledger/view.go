@@ -67,7 +67,7 @@ func (e Entry) is(other Entry) bool { return e.Token == other.Token && e.Nonce =
 
 // change returns a change that stores the job as it is viewed.
 func (v *view) change(kind ChangeKind) *Change {
-	c := &Change{Job: v.name, Kind: kind, Revision: v.Revision, Record: v.Record}
+	c := &Change{Job: v.name, Kind: kind, Revision: v.Revision, CompleteSince: v.CompleteSince, Record: v.Record}
 	if v.lapsed {
 		c.put(v.Record.Last)
 	}

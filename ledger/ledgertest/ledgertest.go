@@ -16,7 +16,7 @@
 package ledgertest
 
 import (
-	"strings"
+	"context"
 	"testing"
 
 	"github.com/joblock/joblock/ledger"
@@ -73,7 +73,8 @@ func (s *Store) Crash(name string) {
 
 func (s *Store) expire(name string, edit func(*ledger.Entry)) {
 	s.t.Helper()
-	if !s.memory.expire(strings.TrimSpace(name), edit) {
+	status, err := s.Status(context.Background(), name) // for the name as it is stored
+	if err != nil || !s.memory.expire(status.Name, edit) {
 		s.t.Errorf("ledgertest: no run of the job %q is live", name)
 	}
 }

@@ -66,7 +66,9 @@ func (m *memory) Save(_ context.Context, c ledger.Change) (ledger.Snapshot, erro
 		return j.snapshot(), ledger.ErrConflict
 	}
 	m.apply(j, c)
-	return j.snapshot(), nil
+	after := j.snapshot()
+	after.Watched = slices.Contains(slices.Collect(maps.Values(m.watchers)), c.Job)
+	return after, nil
 }
 
 func (m *memory) apply(j *storedJob, c ledger.Change) {

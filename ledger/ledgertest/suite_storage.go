@@ -29,7 +29,7 @@ func (s *suite) save(b ledger.Backend, c ledger.Change) ledger.Snapshot {
 
 // change returns a change that makes run the job's last.
 func (s *suite) change(on ledger.Snapshot, kind ledger.ChangeKind, run ledger.Entry) ledger.Change {
-	c := ledger.Change{Job: s.name, Kind: kind, Revision: on.Revision, Record: on.Record, Runs: []ledger.Entry{run}}
+	c := ledger.Change{Job: s.name, Kind: kind, Revision: on.Revision, CompleteSince: on.CompleteSince, Record: on.Record, Runs: []ledger.Entry{run}}
 	r := &c.Record
 	r.Gate, r.Token, r.Starts, r.Last = ledger.AnyHost, run.Token, run.Token, run
 	r.LatestSlot, r.Schedule, r.ScheduleSlot = run.Slot, run.Schedule, run.Slot
@@ -149,8 +149,8 @@ func (s *suite) dropsRuns() {
 	}
 	pruning := s.start(state, 1)
 	pruning.Drop, pruning.Record.PrunedThrough = []int64{7, 6, 5, 4, 3, 2}, s.slot
-	withdrawal := ledger.Change{Job: s.name, Kind: ledger.EndChange, Revision: s.save(b, pruning).Revision, Record: pruning.Record, Drop: []int64{12}}
-	withdrawal.Record.Last = state.Record.Last
+	withdrawal := s.end(s.save(b, pruning))
+	withdrawal.Runs, withdrawal.Drop, withdrawal.Record.Last = nil, []int64{12}, state.Record.Last
 	s.save(b, withdrawal)
 
 	record := comparableRecord(s.load(b).Record)
