@@ -4,34 +4,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"time"
 
-	"github.com/joblock/joblock/internal/pgroup"
+	"github.com/joblock/joblock/internal/proctree"
+	"github.com/joblock/joblock/internal/wait"
 )
 
 // Command returns a job that runs cmd, once. A job may also call it as one of
-// its steps, with its own context.
+// its steps, with its own context. A terminal, a pipeline or a calling script
+// sees the command as it would under flock(1).
 //
-//   - If this process is killed, the command goes on holding the lock. Where
-//     the lock cannot be inherited, the command is killed instead, with all that
-//     it started; on Unix that needs /bin/sh, and adds a JOBLOCK_ variable to
-//     the command's environment.
-//   - The command has a process group of its own. When the context ends, the
-//     group gets SIGTERM, and SIGKILL after [Grace]. The function returns when
-//     the group is gone, with an error even if the command exited with 0. On
-//     Linux the same goes for groups that its descendants have made, as
-//     timeout(1) does, but not for daemons.
-//   - After a normal end the lock is released, even if the command left a
-//     daemon behind.
-//   - An unset Stdout or Stderr is this process's own. In a terminal the command
-//     runs in the foreground, with the terminal as an unset Stdin, and Ctrl-C
-//     cancels the job.
+//   - The command has ended when its first process and all the workers that it
+//     left behind have. If the first process dies of a signal, the workers are
+//     stopped. A daemon, which is a process that has left the session as
+//     setsid(1) does, is not waited for and does not keep the lock.
+//   - When the context ends, the command's processes get SIGTERM, and SIGKILL
+//     after [Grace]. The function returns when they are gone, with an error even
+//     if the command exited with 0. After a Ctrl-C, which reaches the command by
+//     itself, it gets its grace first.
+//   - If this process is killed, the command goes on holding the lock. Where the
+//     lock cannot be inherited, the command is killed instead, with all that it
+//     started; on Unix that needs /bin/sh.
+//   - An unset Stdout or Stderr is this process's own, and so is an unset Stdin if
+//     that is a terminal. A writer gets all that the command wrote, or the
+//     function returns an error.
+//   - On Unix, the command's environment gets a JOBLOCK_COMMAND_ variable, and sh
+//     runs a script that has no #! line.
 //
 // Make cmd with [exec.Command]: [exec.CommandContext] kills without grace.
-// On Windows the group is a job object, which is ended at once, without grace.
+//
+// On Unix systems other than Linux, the command has a process group of its own if
+// there is no terminal, and in a terminal only its first process is waited for and
+// stopped. On Windows it has a job object, which is ended without grace, and a
+// daemon is a process started with CREATE_BREAKAWAY_FROM_JOB.
 func Command(cmd *exec.Cmd) func(context.Context) error {
 	return func(ctx context.Context) error {
 		switch {
@@ -47,92 +54,122 @@ func Command(cmd *exec.Cmd) func(context.Context) error {
 	}
 }
 
+// command is one call of the function that Command returns.
+type command struct {
+	ctx     context.Context // ends when the command is to stop
+	killed  context.Context // ends when it gets no more grace
+	kill    func()
+	grace   time.Duration
+	signals chan os.Signal // to be passed on
+}
+
 func runCommand(ctx context.Context, cmd *exec.Cmd) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	patience, kill := context.WithCancel(context.Background())
-	defer kill()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c := &command{ctx: ctx, grace: defaultGrace, signals: make(chan os.Signal, 8)}
+	c.killed, c.kill = context.WithCancel(context.Background())
+	defer c.kill()
+	if s := supervisorOf(ctx); s != nil {
+		c.grace = s.grace
+	}
 
 	// Runs can nest, and the command belongs to each.
-	grace, tied := defaultGrace, false
-	innermost := commandsOf(ctx)
-	for c := innermost; c != nil; c = c.outer {
-		if !c.enter() {
+	var options proctree.Options
+	for s := supervisorOf(ctx); s != nil; s = s.outer {
+		if s.killed.Err() != nil || !s.commands.add(c.signals) {
 			return errors.New("its job has ended")
 		}
-		defer c.running.Done()
-		defer context.AfterFunc(c.killed, func() { stop(context.Cause(c.killed)); kill() })()
-		inherited, err := c.bequeath(cmd)
-		if err != nil {
+		defer s.commands.remove(c.signals)
+		defer context.AfterFunc(s.killed, func() { cancel(context.Cause(s.killed)); c.kill() })()
+		if err := inherit(s.held, cmd); errors.Is(err, errors.ErrUnsupported) {
+			options.Tied = true
+		} else if err != nil {
 			return err
 		}
-		grace, tied = innermost.run.grace, tied || !inherited
+		if !proctree.IsFirstProcessOnly(ctx) {
+			options.Locks = append(options.Locks, s.lock)
+		}
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("not started: %w", context.Cause(ctx))
 	}
 
-	group, err := start(cmd, tied, grace)
+	tree, err := proctree.Start(cmd, options)
 	if err != nil {
 		return err
 	}
-	defer group.Close()
-	gone := make(chan struct{})
-	spare := context.AfterFunc(ctx, func() {
-		defer close(gone)
-		defer time.AfterFunc(grace, kill).Stop()
-		group.Stop(patience)
-	})
-
-	if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
-		err = nil // it succeeded, and a daemon has its output
+	defer context.AfterFunc(ctx, c.killAfterGrace)()
+	if stopped := c.await(tree); stopped {
+		return because(context.Cause(ctx), tree.Finish(c.killed))
 	}
-	if group.Interrupted(cmd.ProcessState) {
-		for c := innermost; c != nil; c = c.outer {
-			c.run.cancel(signalError{os.Interrupt})
-		}
-		stop(signalError{os.Interrupt})
-	}
-	if spare() {
-		return err
-	}
-	<-gone
-	return because(context.Cause(ctx), err)
+	return tree.Finish(c.killed)
 }
 
-func start(cmd *exec.Cmd, tied bool, grace time.Duration) (*pgroup.Group, error) {
-	if cmd.Stdout == nil {
-		cmd.Stdout = os.Stdout
+func inherit(held Held, cmd *exec.Cmd) error {
+	if inheritor, ok := held.(Inheritor); ok {
+		return inheritor.Inherit(cmd)
 	}
-	if cmd.Stderr == nil {
-		cmd.Stderr = os.Stderr
-	}
+	return errors.ErrUnsupported
+}
 
-	if cmd.WaitDelay == 0 {
-		// Or a daemon that kept an output pipe would keep the lock too.
-		cmd.WaitDelay = max(grace, time.Second)
+// await returns when none of the command's processes is left. It reports whether
+// they were stopped because the context ended.
+func (c *command) await(tree *proctree.Tree) (stopped bool) {
+	c.awaitFirst(tree)
+	signal := tree.FatalSignal()
+	if isInterrupt(signal) {
+		// If that was a Ctrl-C, this process has got it too and is about to act on it.
+		_ = wait.Sleep(c.ctx, 100*time.Millisecond)
 	}
-	if cmd.Dir != "" {
-		// Start would blame the program for it.
-		if _, err := os.Stat(cmd.Dir); err != nil {
-			return nil, &startError{fmt.Errorf("working directory: %w", err), 126}
-		}
-	}
-
-	group, err := pgroup.Start(cmd, tied)
 	switch {
-	case err == nil:
-		return group, nil
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return nil, &startError{err, 127}
+	case c.ctx.Err() != nil:
+	case proctree.IsFirstProcessOnly(c.ctx):
+		return false
+	case signal != nil:
+		grace, cancel := context.WithTimeout(c.killed, c.grace)
+		defer cancel()
+		tree.Stop(grace)
+		return false
+	default:
+		if tree.AwaitWorkers(c.ctx); c.ctx.Err() == nil {
+			return false
+		}
 	}
-	return nil, &startError{err, 126}
+
+	if wasInterrupted(c.ctx) {
+		quiet, cancel := context.WithTimeout(c.killed, c.interruptGrace())
+		defer cancel()
+		tree.AwaitInterrupted(quiet)
+	}
+	tree.Stop(c.killed)
+	return true
 }
 
-// startError is a command's failure to start, with the code a shell gives it.
-type startError struct {
-	error
-	code int
+// awaitFirst passes signals on until the first process or the context has ended.
+func (c *command) awaitFirst(tree *proctree.Tree) {
+	for {
+		select {
+		case signal := <-c.signals:
+			tree.Signal(signal)
+		case <-tree.Exited():
+			return
+		case <-c.ctx.Done():
+			return
+		}
+	}
 }
 
-func (e *startError) Unwrap() error { return e.error }
+// interruptGrace is how long the command is left alone after an interrupt. Away
+// from a terminal the signal may have gone to this process alone, so half of the
+// grace is kept for SIGTERM.
+func (c *command) interruptGrace() time.Duration {
+	if proctree.InForeground() {
+		return c.grace
+	}
+	return c.grace / 2
+}
+
+func (c *command) killAfterGrace() {
+	_ = wait.Sleep(c.killed, c.grace)
+	c.kill()
+}

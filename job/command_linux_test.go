@@ -143,12 +143,12 @@ func TestDaemonDoesNotKeepTheLock(t *testing.T) {
 	path := testkit.Path(t)
 	for _, locker := range []job.Locker{job.File(path), &custom{}} {
 		var out bytes.Buffer
-		cmd := exec.Command("sh", "-c", "sleep 600 2>&1 & echo $!")
+		cmd := exec.Command("sh", "-c", "setsid sleep 600 2>&1 & echo $!")
 		cmd.Stdout = &out
 		run(t.Context(), locker, job.Command(cmd), job.Grace(0)).is(t, job.Succeeded, 0)
 		assert.True(t, alive(out.String()))
 		assert.True(t, isFree(path))
-		require.NoError(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
+		require.NoError(t, syscall.Kill(testkit.Must(strconv.Atoi(strings.TrimSpace(out.String()))), syscall.SIGKILL))
 	}
 }
 

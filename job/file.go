@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/joblock/joblock/internal/config"
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/lockpath"
+	"github.com/joblock/joblock/internal/proctree"
 	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
@@ -42,9 +44,12 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 	if f.config.HasTimeout {
 		return nil, errors.New("job.File does not take joblock.Timeout; pass job.Wait to Run or Main")
 	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	lock, err := joblock.TryLock(f.path, f.opts...)
 	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(f.path, f.config.Kind) {
-		return nil, fmt.Errorf("this process inherited the lock on %s, so it can never take it; remove the flock(1) or the other wrapper that starts it", f.path)
+		return nil, fmt.Errorf("this process inherited the lock on %s, so %w; remove the flock(1) or the other wrapper that starts it", f.path, proctree.ErrOwnLock)
 	}
 	if errors.Is(err, joblock.ErrBusy) && patience > 0 {
 		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(patience))...)
@@ -89,4 +94,13 @@ func (h heldFile) Keep(ctx context.Context) error {
 	return nil
 }
 
-func (h heldFile) Release(Outcome) error { return h.Lock.Release() }
+// Release first looks for a loss since Keep's last look. It does so only if there
+// is a file at the path, since Refresh would put back one that the job removed.
+func (h heldFile) Release(Outcome) error {
+	if _, err := os.Stat(h.file.path); err == nil {
+		if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
+			return errors.Join(err, h.Lock.Release())
+		}
+	}
+	return h.Lock.Release()
+}

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"time"
 
@@ -10,14 +11,16 @@ import (
 )
 
 // A Locker is a lock that a job can run under. It can be acquired many times,
-// from many goroutines.
+// from many goroutines. Test your own with Conform of package locktest.
 type Locker interface {
 	// Acquire takes the lock, waiting for up to wait: not at all if that is
-	// zero, and without end if it is [Forever]. It gives up when ctx ends.
+	// zero, and without end if it is [Forever]. When ctx ends it gives up with
+	// an error that matches ctx's, and it takes no lock if ctx has ended already.
 	//
 	// If someone else has the lock, the error matches [joblock.ErrBusy], at
-	// best as a [*BusyError]. If the job is not to run for another reason, it
-	// matches [ErrSkip]. After any error nothing is held.
+	// best as a [*BusyError]. After a wait that ran out it also matches
+	// [context.DeadlineExceeded]. If the job is not to run for another reason,
+	// the error matches [ErrSkip]. After any error nothing is held.
 	Acquire(ctx context.Context, wait time.Duration) (Held, error)
 
 	// String names the lock in the log.
@@ -37,6 +40,9 @@ type Held interface {
 
 	// Release frees the lock after Keep and the job have returned. An error
 	// that matches [joblock.ErrLost] makes the outcome [Lost].
+	//
+	// [Main] also calls it as its last act before it exits on a function that
+	// will not return.
 	Release(outcome Outcome) error
 }
 
@@ -51,12 +57,20 @@ type Inheritor interface {
 // the lock, say because the run has already been done.
 var ErrSkip = errors.New("run skipped")
 
+// ErrSkipFailed is an [ErrSkip] that needs attention, because the work is neither
+// done nor under way: say, an earlier run failed and may not be repeated. The run
+// is logged as an error, and its exit code is 75 whatever the [SkipCode].
+var ErrSkipFailed = fmt.Errorf("%w after a failure", ErrSkip)
+
 // BusyError is how a [Locker] says who has the lock. It matches
 // [joblock.ErrBusy].
 type BusyError struct {
 	Holder string    // who has had it longest, for people; empty if unknown
 	Since  time.Time // since when; zero if unknown, and then never Overdue
 	Err    error     // the Locker's own account, if any
+
+	// SinceErr is why Since is zero, if the Locker can say.
+	SinceErr error
 }
 
 func (e *BusyError) Error() string {

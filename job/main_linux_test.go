@@ -19,14 +19,18 @@ func withSignals(cmd *exec.Cmd, settings ...string) *exec.Cmd {
 }
 
 func TestSignalsCancelMain(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {
 		path := testkit.Path(t)
 		p := testkit.Start(t, withSignals(testkit.Self("obey", path), "--default-signal")).Expect("running")
 		require.NoError(t, p.Process.Signal(signal))
 		p.Expect("stopping")
 		assert.False(t, isFree(path))
 		p.Hangup()
-		assert.Equal(t, 128+int(signal), p.Exit())
+		if code := p.Exit(); signal == syscall.SIGINT {
+			assert.Equal(t, "signal: interrupt", p.ProcessState.String())
+		} else {
+			assert.Equal(t, 128+int(signal), code)
+		}
 	}
 }
 

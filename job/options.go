@@ -16,6 +16,7 @@ type settings struct {
 	wait, limit, grace, overdue time.Duration
 	skipCode                    *int
 	logger                      *slog.Logger
+	reports                     []func(Result)
 	err                         error // about bad values
 }
 
@@ -62,7 +63,7 @@ func Overdue(d time.Duration) Option {
 	return func(s *settings) { s.overdue = s.duration("Overdue", d) }
 }
 
-// SkipCode sets the exit code of every [Skipped] run, like flock -E.
+// SkipCode sets the exit code of a [Skipped] run, like flock -E.
 func SkipCode(n int) Option {
 	return func(s *settings) {
 		if s.skipCode = &n; n < 0 || n > 255 {
@@ -73,3 +74,19 @@ func SkipCode(n int) Option {
 
 // Logger gets the run's one record. The default is [slog.Default].
 func Logger(l *slog.Logger) Option { return func(s *settings) { s.logger = l } }
+
+// Report has fn called with the result, once for every run and whatever its
+// outcome. Use it for metrics, or to ping a monitor that raises an alarm when the
+// pings stop. The functions of several Report options are called in their order.
+//
+// fn is called after the lock has been released. Once a limit has passed or a
+// signal has come, [Main] waits for it for only the [Grace], or a second if that
+// is longer. If Main has to exit on a job that will not return, it calls fn
+// before the release and waits for a second at most.
+func Report(fn func(Result)) Option {
+	return func(s *settings) {
+		if fn != nil {
+			s.reports = append(s.reports, fn)
+		}
+	}
+}

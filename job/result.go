@@ -1,16 +1,12 @@
 package job
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os/exec"
 	"time"
 
-	"github.com/joblock/joblock"
-	"github.com/joblock/joblock/internal/pgroup"
+	"github.com/joblock/joblock/internal/proctree"
 )
 
 // Outcome is how a run ended. The zero value is none of the outcomes.
@@ -67,7 +63,7 @@ const (
 //
 //	Succeeded    0, or 74 if the release failed
 //	Failed       a command's status as a shell gives it (126, 127, 128+signal), else 1
-//	Skipped      0, or 75 after a Wait that ran out; SkipCode sets both
+//	Skipped      0, or 75 after a Wait that ran out; SkipCode sets both. 75 for ErrSkipFailed
 //	Stuck        75
 //	LockFailed   73
 //	TimedOut     124
@@ -76,7 +72,7 @@ const (
 func (r Result) ExitCode() int {
 	var (
 		exited    *exec.ExitError
-		unstarted *startError
+		unstarted *proctree.StartError
 		signaled  signalError
 	)
 	switch r.Outcome {
@@ -87,9 +83,9 @@ func (r Result) ExitCode() int {
 		return 0
 	case Failed:
 		if errors.As(r.Err, &unstarted) {
-			return unstarted.code
+			return unstarted.ExitCode()
 		} else if errors.As(r.Err, &exited) && exited.ProcessState != nil {
-			return pgroup.ExitCode(exited.ProcessState)
+			return proctree.ExitCode(exited.ProcessState)
 		}
 	case Skipped:
 		return r.skipCode
@@ -109,30 +105,22 @@ func (r Result) ExitCode() int {
 	return 1
 }
 
-// log writes the run's record.
-func (r Result) log(ctx context.Context, logger *slog.Logger, l Locker) {
-	level := slog.LevelError
-	if (r.Outcome == Succeeded || r.Outcome == Skipped) && r.ReleaseErr == nil {
-		level = slog.LevelInfo
+// afterLoss returns the result of the same run if it lost its lock, where lost is
+// not nil.
+func (r Result) afterLoss(lost error) Result {
+	if lost != nil && r.Outcome != Lost {
+		r.Outcome, r.Err = Lost, because(lost, r.Err)
 	}
-	attrs := append(make([]slog.Attr, 0, 8), slog.String("outcome", r.Outcome.String()))
-	if l != nil {
-		attrs = append(attrs, slog.String("lock", l.String()))
-	}
-	attrs = append(attrs, slog.Duration("waited", r.Waited), slog.Duration("ran", r.Ran))
+	return r
+}
 
-	var busy *BusyError
-	if (r.Outcome == Skipped || r.Outcome == Stuck) && errors.As(r.Err, &busy) {
-		attrs = append(attrs, slog.String("holder", cmp.Or(busy.Holder, "unknown")))
-		if !busy.Since.IsZero() {
-			attrs = append(attrs, slog.Duration("held_for", time.Since(busy.Since).Round(time.Millisecond)))
-		}
-		attrs = append(attrs, slog.String("reason", cmp.Or(busy.Err, joblock.ErrBusy).Error()))
-	} else if r.Err != nil {
-		attrs = append(attrs, slog.String("reason", r.Err.Error()))
+// because returns an error that matches cause and effect, and says neither twice.
+func because(cause, effect error) error {
+	switch {
+	case effect == nil || errors.Is(cause, effect):
+		return cause
+	case errors.Is(effect, cause):
+		return effect
 	}
-	if r.ReleaseErr != nil {
-		attrs = append(attrs, slog.String("release_error", r.ReleaseErr.Error()))
-	}
-	logger.LogAttrs(ctx, level, "job", attrs...)
+	return fmt.Errorf("%w (%w)", cause, effect)
 }

@@ -1,0 +1,54 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/joblock/joblock"
+)
+
+// log writes the run's one record.
+func (r *run) log(ctx context.Context, result Result) {
+	attrs := append(make([]slog.Attr, 0, 8), slog.String("outcome", result.Outcome.String()))
+	if r.locker != nil {
+		attrs = append(attrs, slog.String("lock", r.locker.String()))
+	}
+	attrs = append(attrs, slog.Duration("waited", result.Waited), slog.Duration("ran", result.Ran))
+
+	var busy *BusyError
+	if (result.Outcome == Skipped || result.Outcome == Stuck) && errors.As(result.Err, &busy) {
+		attrs = append(attrs, slog.String("holder", cmp.Or(busy.Holder, "unknown")))
+		if !busy.Since.IsZero() {
+			attrs = append(attrs, slog.Duration("held_for", time.Since(busy.Since).Round(time.Millisecond)))
+		} else if r.overdue > 0 {
+			attrs = append(attrs, slog.String("age_unknown", cmp.Or(busy.SinceErr, errNoAge).Error()))
+		}
+		attrs = append(attrs, slog.String("reason", cmp.Or(busy.Err, joblock.ErrBusy).Error()))
+	} else if result.Err != nil {
+		attrs = append(attrs, slog.String("reason", result.Err.Error()))
+	}
+	if result.ReleaseErr != nil {
+		attrs = append(attrs, slog.String("release_error", result.ReleaseErr.Error()))
+	}
+	r.logger.LogAttrs(ctx, result.level(), "job", attrs...)
+}
+
+var errNoAge = errors.New("the lock does not say when it was taken")
+
+func (r Result) level() slog.Level {
+	ordinarySkip := r.Outcome == Skipped && !errors.Is(r.Err, ErrSkipFailed)
+	if (r.Outcome == Succeeded || ordinarySkip) && r.ReleaseErr == nil {
+		return slog.LevelInfo
+	}
+	return slog.LevelError
+}
+
+// report calls the functions of the Report options.
+func (r *run) report(result Result) {
+	for _, fn := range r.reports {
+		fn(result)
+	}
+}
