@@ -45,11 +45,11 @@ func command(program string, args ...string) func() {
 	return func() { testkit.Check(exec.Command(program, args...).Run()) }
 }
 
-// build returns a function that compiles a package once and returns its path.
+// build returns a function that compiles a static program once and returns its path.
 func build(dir string) func() string {
 	return sync.OnceValue(func() string {
 		program := filepath.Join(scratch, filepath.Base(dir))
-		command("go", "-C", "../../..", "build", "-o", program, "./"+dir)()
+		command("env", "CGO_ENABLED=0", "go", "-C", "../../..", "build", "-o", program, "./"+dir)()
 		return program
 	})
 }
@@ -69,21 +69,14 @@ func init() {
 func init() { groups = append(groups, jobExperiments) }
 
 func jobExperiments() []experiment {
-	path, wrap := newPath(), build("examples/wrap")
+	path := newPath()
 	experiments := []experiment{{
 		name: "empty job",
 		subjects: map[string]func() figures{jobRun: func() figures {
 			return figures{addedUS: timed(runs(job.File(path), job.Succeeded))()[perCall] - takeAndRelease(path)()[perCall]}
 		}},
 		rows: []row{{addedUS, jobRun, "", atMost(20)}},
-	}, {
-		name: "wrapping true(1)",
-		subjects: map[string]func() figures{
-			"examples/wrap": func() figures { return timed(command(wrap(), path, "true"))() },
-			flockCmd:        timed(command("flock", path, "true")),
-		},
-		rows: []row{{perCall, "examples/wrap", flockCmd, atMost(2)}},
-	}, {
+	}, wrapExperiment(0), wrapExperiment(1000), {
 		name: "a holder in a test",
 		subjects: map[string]func() figures{
 			"locktest": timed(func() { locktest.Hold(noTest{}, path).Release() }),
@@ -106,6 +99,37 @@ func jobExperiments() []experiment {
 		experiments = append(experiments, inspectExperiment(n))
 	}
 	return append(experiments, dotlockExperiment("on disk", scratch, 1000), dotlockExperiment("on disk", scratch, 10_000), dotlockExperiment("on tmpfs", "/dev/shm", 1000))
+}
+
+var buildJoblock = build("cmd/joblock")
+
+// wrapExperiment runs a command under a free lock, beside a crowd of processes.
+func wrapExperiment(processes int) experiment {
+	const ours = "joblock flock"
+	path := newPath()
+	return experiment{
+		name:    fmt.Sprint("wrapping true(1), ", processes, " other processes"),
+		prepare: func() func() { return idleProcesses(processes) },
+		subjects: map[string]func() figures{
+			ours:     func() figures { return timed(command(buildJoblock(), "flock", path, "true"))() },
+			flockCmd: timed(command("flock", path, "true")),
+		},
+		rows: []row{{perCall, ours, flockCmd, atMost(1.7)}},
+	}
+}
+
+// idleProcesses starts n processes that do nothing.
+func idleProcesses(n int) (stop func()) {
+	idle := make([]*exec.Cmd, n)
+	for i := range idle {
+		idle[i] = exec.Command("sleep", "600")
+		testkit.Check(idle[i].Start())
+	}
+	return func() {
+		for _, cmd := range idle {
+			_, _ = cmd.Process.Kill(), cmd.Wait()
+		}
+	}
 }
 
 // noTest stands in for a test that ends its own holders.
@@ -146,15 +170,12 @@ func inspectExperiment(processes int) experiment {
 	return experiment{
 		name: fmt.Sprint("who holds it, ", processes, " processes"),
 		prepare: func() func() {
-			var undo []func()
-			for i := range processes {
-				idle := exec.Command("sleep", "600")
-				testkit.Check(idle.Start())
-				undo = append(undo, func() { _, _ = idle.Process.Kill(), idle.Wait() })
-				if i == processes/2 {
-					undo = append(undo, foreignHolder(theirLock).stop,
-						locktest.Hold(noTest{}, ourLock).Release, locktest.Hold(noTest{}, recordLock, joblock.Fcntl()).Release)
-				}
+			undo := []func(){
+				idleProcesses(processes / 2),
+				foreignHolder(theirLock).stop,
+				locktest.Hold(noTest{}, ourLock).Release,
+				locktest.Hold(noTest{}, recordLock, joblock.Fcntl()).Release,
+				idleProcesses(processes / 2),
 			}
 			return func() {
 				for _, f := range undo {

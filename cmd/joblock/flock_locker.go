@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/inspect"
+	"github.com/joblock/joblock/job"
+)
+
+// locker returns the lock that the arguments name.
+func (a *flockArgs) locker() job.Locker {
+	if a.unlock || isOnlyForFlock(a.path) {
+		return plainLocker{a}
+	}
+	var opts []joblock.Option
+	if a.kind.Shared {
+		opts = append(opts, joblock.Shared())
+	}
+	if a.kind.Fcntl {
+		opts = append(opts, joblock.Fcntl())
+	}
+	if a.mkdir {
+		opts = append(opts, joblock.CreateDir())
+	}
+	return job.File(a.path, opts...)
+}
+
+// isOnlyForFlock reports whether path is one that flock(1) locks and the library
+// refuses: a device such as a serial port, a FIFO, or a symlink to nothing yet.
+func isOnlyForFlock(path string) bool {
+	if info, err := os.Stat(path); err == nil {
+		return !info.Mode().IsRegular() && !info.IsDir()
+	}
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+// flockLocker adds the messages and --close to a Locker, for one acquisition.
+type flockLocker struct {
+	job.Locker
+	args *flockArgs
+	held job.Held
+}
+
+func (l *flockLocker) Acquire(ctx context.Context, wait time.Duration) (_ job.Held, err error) {
+	start := time.Now()
+	defer l.args.announceWait(l.String(), l.String())()
+	if l.held, err = l.Locker.Acquire(ctx, wait); err != nil {
+		return nil, err
+	}
+	l.args.sayAcquired(start)
+	if l.args.close {
+		return struct{ job.Held }{l.held}, nil // which is no job.Inheritor
+	}
+	return l.held, nil
+}
+
+// announceWait tells a person at a terminal what the program is waiting for, unless
+// stop is called within a second.
+func (a *flockArgs) announceWait(name, path string) (stop func() bool) {
+	return time.AfterFunc(time.Second, func() {
+		if !stderrIsTerminal() {
+			return
+		}
+		if holder, since := inspect.Oldest(path, a.kind); holder == "" {
+			complain("waiting for the lock on %s", name)
+		} else {
+			complain("waiting for the lock on %s, held by %s for %v", name, holder, time.Since(since).Round(time.Second))
+		}
+	}).Stop
+}

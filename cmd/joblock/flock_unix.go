@@ -1,0 +1,124 @@
+//go:build darwin || dragonfly || freebsd || illumos || linux || netbsd || openbsd
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/proctree"
+	"github.com/joblock/joblock/internal/sys"
+	"github.com/joblock/joblock/job"
+)
+
+// lockOpenFile locks or unlocks fd itself, so that the lock belongs to everyone who
+// shares it. A wait that is given up goes on until the process exits.
+func (a *flockArgs) lockOpenFile(ctx context.Context, fd int, wait time.Duration) error {
+	file := &sys.File{FD: fd}
+	switch {
+	case a.command == nil && !sys.Inheritable(fd):
+		return unix.EBADF // the Go runtime may have that number open, but the caller has not
+	case a.unlock:
+		return sys.Unlock(file, a.kind)
+	}
+	if err := sys.TryLock(file, a.kind); !errors.Is(err, sys.ErrHeld) {
+		return err
+	} else if wait == 0 {
+		return joblock.ErrBusy
+	}
+
+	locked := make(chan error, 1)
+	go func() { locked <- sys.Block(fd, a.kind) }()
+	select {
+	case err := <-locked:
+		return err
+	case <-time.After(wait):
+		return errors.Join(joblock.ErrBusy, context.DeadlineExceeded)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// plainLocker locks a path as flock(1) does: it opens whatever is there, and has no
+// guard.
+type plainLocker struct{ args *flockArgs }
+
+func (l plainLocker) String() string { return l.args.path }
+
+func (l plainLocker) Acquire(ctx context.Context, wait time.Duration) (job.Held, error) {
+	a, flags := l.args, unix.O_NOCTTY|unix.O_NONBLOCK
+	if a.close {
+		flags |= unix.O_CLOEXEC
+	}
+	if a.kind.Fcntl && !a.kind.Shared && !a.unlock {
+		flags |= unix.O_RDWR
+	}
+	fd, err := unix.Open(a.path, flags, 0)
+	if err == unix.ENOENT {
+		fd, err = unix.Open(a.path, flags|unix.O_CREAT, 0o666)
+	}
+	if err == nil {
+		err = a.lockOpenFile(ctx, fd, wait)
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "lock", Path: a.path, Err: err}
+	}
+	return plainHeld{sys.File{FD: fd}, a.kind}, nil
+}
+
+type plainHeld struct {
+	file sys.File
+	kind sys.Kind
+}
+
+func (plainHeld) Context(ctx context.Context) context.Context { return ctx }
+func (plainHeld) Keep(context.Context) error                  { return nil }
+func (h plainHeld) Release(job.Outcome) error                 { return sys.Unlock(&h.file, h.kind) }
+
+// Inherit has nothing to do: the descriptor stays open across an exec.
+func (plainHeld) Inherit(*exec.Cmd) error { return nil }
+
+// become replaces this process with cmd, which goes on holding the lock. It returns
+// only if that fails.
+func become(cmd *exec.Cmd, held job.Held) error {
+	if cmd.Err != nil {
+		return cmd.Err
+	}
+	if err := held.(job.Inheritor).Inherit(cmd); err != nil {
+		return err
+	}
+	// The list also has copies of what this process was given, which stays open anyway.
+	var lock []*os.File
+	for i, f := range cmd.ExtraFiles {
+		if f != nil && !sys.Inheritable(3+i) {
+			lock = append(lock, f)
+		}
+	}
+	for _, f := range lock {
+		const firstFree = 10 // a script's redirections reach up to 9
+		if _, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD, firstFree); err != nil {
+			return os.NewSyscallError("fcntl", err)
+		}
+	}
+	path, args := proctree.Interpreted(cmd)
+	return unix.Exec(path, args, os.Environ())
+}
+
+// descriptorPath returns the name of the file that fd is open on, where Linux says.
+func descriptorPath(fd int) string {
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+	return path
+}
+
+func stderrIsTerminal() bool {
+	_, err := unix.IoctlGetWinsize(unix.Stderr, unix.TIOCGWINSZ)
+	return err == nil
+}
