@@ -17,7 +17,7 @@ var (
 	// ErrSlotFailed skips a run because the run for its scheduled time ended
 	// badly and may not be repeated. It also matches [ErrSlotDone], but the skip
 	// is logged as an error and its exit code is 75.
-	ErrSlotFailed error = &alias{"the run for this scheduled time ended badly", ErrSlotDone}
+	ErrSlotFailed error = &alias{"the run for this scheduled time ended badly", errors.Join(ErrSlotDone, job.ErrSkipFailed)}
 
 	// ErrUnknownOutcome means that a run left no result. A person has to look,
 	// and then call [Store.Resolve].

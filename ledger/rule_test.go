@@ -54,7 +54,7 @@ func TestFailedSlotIsALoudSkip(t *testing.T) {
 	l := ledgertest.New(t).Job("j", slot(1))
 	run(l, fail)
 	result := run(l, succeed)
-	assert.Equal(t, job.Skipped, result.Outcome)
+	assert.Equal(t, []any{job.Skipped, 75}, []any{result.Outcome, result.ExitCode()})
 	assert.ErrorIs(t, result.Err, ledger.ErrSlotDone)
 	assert.ErrorContains(t, result.Err, `"retry"`)
 }
