@@ -1,0 +1,104 @@
+package main
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/joblock/joblock/internal/testing/redistest"
+	"github.com/joblock/joblock/internal/testing/testkit"
+)
+
+func TestMain(m *testing.M) {
+	testkit.Play(testkit.Roles{"redislock": func([]string) { main() }})
+	m.Run()
+}
+
+const password = "hunter2"
+
+// operator runs the command against one server, named by REDISLOCK_URL.
+type operator struct {
+	*testing.T
+	server *redistest.Server
+	url    string
+}
+
+func newOperator(t *testing.T) operator {
+	t.Parallel()
+	server := redistest.Start(t, "--user", "jobs", "on", ">"+password, "~*", "&*", "+@all")
+	return operator{t, server, "redis://jobs:" + password + "@" + server.Addr + "/3"}
+}
+
+// command makes the command for a line, which is split at "|" or else at spaces.
+func (o operator) command(line string) *exec.Cmd {
+	args := strings.Fields(line)
+	if strings.Contains(line, "|") {
+		args = strings.Split(line, "|")
+	}
+	cmd := testkit.Self("redislock", args...)
+	cmd.Env = append(cmd.Env, "REDISLOCK_URL="+o.url)
+	return cmd
+}
+
+func (o operator) expect(line string, wantCode int, wantText string) {
+	o.Helper()
+	code, out := testkit.Run(o, o.command(line))
+	assert.Equal(o, wantCode, code, "%s\n%s", line, out)
+	assert.Regexp(o, wantText, out, line)
+	assert.NotContains(o, out, password)
+}
+
+func TestRun(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run --lease 2s job printenv REDISLOCK_TOKEN", 0, `^\d{16}\n.*outcome=succeeded lock=redislock:job`)
+
+	// The year began before this server did.
+	yearly := "run --lease 2s --schedule @yearly yearly true"
+	o.expect(yearly, 73, `may have forgotten.*resolve`)
+	o.expect("check", 2, `yearly is undecided`)
+	o.expect("resolve yearly retry", 0, `state: +idle`)
+	o.expect(yearly, 0, `succeeded`)
+	o.expect(yearly, 0, `is done`)
+	o.expect("list", 0, `job +open +- +idle +succeeded .*\nyearly .* \?\+\n`)
+	o.expect("metrics", 0, `joblock_last_success_timestamp_seconds{name="yearly"} \d{10}`)
+}
+
+func TestNoErrorShowsThePassword(t *testing.T) {
+	o := newOperator(t)
+	host := o.server.Addr
+	for _, url := range []string{
+		"jobs:hunter2@" + host, "redis://jobs:hunter2/x@" + host, "redis://" + host + "#hunter2@" + host, "redis://" + host + "?hunter2@" + host,
+		"redis://jobs:%hunter2@" + host, "redis://" + host + "/hunter2", "redis://" + host + "?dial_timeout=hunter2", "hunter2",
+	} {
+		o.expect("list --url "+url, 1, `URL is malformed`)
+	}
+	o.expect("run --url redis://jobs:hunter2x@"+host+" job true", 73, `WRONGPASS`)
+	o.expect("run "+o.url+" true", 64, `connection string`)
+	o.server.Crash()
+	o.expect("check", 3, `^UNKNOWN: .*connection refused\n$`)
+	o.url = ""
+	o.expect("list", 1, `set REDISLOCK_URL`)
+}
+
+// The witness is a file lock, which lasts as long as any of the command does. The
+// holder is a second process whose command only SIGKILL ends.
+func TestNoOverlapAcrossARestart(t *testing.T) {
+	o := newOperator(t)
+	flock, life := testkit.Need(t, "flock"), testkit.Path(t)
+	old := testkit.Start(t, o.command("run|--lease|3s|--grace|1h|job|"+flock+"|"+life+"|sh|-c|trap '' TERM; echo running; sleep 600")).Expect("running")
+	o.server.Crash()
+	o.server.Start()
+	o.expect("run --lease 3s job flock -n "+life+" true", 0, `succeeded`)
+	assert.Equal(t, 74, old.Exit())
+}
+
+func TestAStandbyWaitsForTheServer(t *testing.T) {
+	o := newOperator(t)
+	o.server.Crash()
+	standby := testkit.Start(t, o.command("run -q --lease 2s --standby job echo running"))
+	o.expect("run job true", 73, `connection refused`)
+	o.server.Start()
+	standby.Expect("running").Finish()
+}

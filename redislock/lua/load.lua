@@ -1,0 +1,3 @@
+-- Reads a job for a decision.
+
+return evicts() or reply('ok')

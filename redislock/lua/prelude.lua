@@ -1,0 +1,92 @@
+-- The start of every script. It reads the job, the clock, and since when the server
+-- has forgotten nothing. Times are microseconds since 1970, kept as text because
+-- Lua would print such a number with too few digits.
+
+local jobKey, runsKey, stepsKey, hostsKey, refusalsKey = unpack(KEYS)
+local knownEra, knownSince = ARGV[1], ARGV[2] -- see era.go
+
+-- field returns one value from the text of INFO, or nil.
+local function field(info, name)
+  local _, colon = string.find(info, '\n' .. name .. ':', 1, true)
+  return colon and string.match(info, '^[^\r]*', colon + 1)
+end
+
+local replication = redis.call('INFO', 'replication')
+if field(replication, 'role') ~= 'master' then
+  -- READONLY makes the client drop the connection, and look for the primary anew.
+  return redis.error_reply('READONLY this server is a replica: connect to the primary, or promote this one with REPLICAOF NO ONE')
+end
+
+local clock = redis.call('TIME')
+local now = clock[1] .. string.format('%06d', clock[2])
+
+local format, revision, record, savedUnder, since =
+  unpack(redis.call('HMGET', jobKey, 'format', 'revision', 'record', 'replid', 'since'))
+if format and format ~= '1' then
+  return redis.error_reply('DAMAGED it has format ' .. format .. ', from a newer release')
+elseif format and not (revision and record) then
+  return redis.error_reply('DAMAGED a field is missing')
+end
+revision, record = revision or '', record or '{}'
+
+-- Each restart and each promotion gives the server a new replication ID. A job that
+-- was saved under the present one has been through neither, nor through a flush.
+local replid = field(replication, 'master_replid')
+if savedUnder ~= replid then
+  local commands, flushes = redis.call('INFO', 'commandstats'), 0
+  for _, command in ipairs({'flushall', 'flushdb', 'swapdb'}) do
+    flushes = flushes + string.match(field(commands, 'cmdstat_' .. command) or '0', '%d+')
+  end
+  local era = replid .. '-' .. flushes
+  if era ~= knownEra then
+    -- A former replica loses its second ID after a while, but not its count of bytes.
+    local wasReplica = field(replication, 'second_repl_offset') ~= '-1'
+      or (field(redis.call('INFO', 'stats'), 'total_net_repl_input_bytes') or '0') ~= '0'
+    local began = ''
+    if flushes == 0 and not wasReplica then
+      -- The uptime is in whole seconds, so round the start up.
+      local server = redis.call('INFO', 'server')
+      local second = math.floor(field(server, 'server_time_usec') / 1e6) - field(server, 'uptime_in_seconds') + 1
+      began = second .. '000000'
+    end
+    return {'new era', now, began, era}
+  end
+  since = knownSince
+end
+
+-- reply is what every script returns: a word, the job as it stands, and any more.
+local function reply(word, ...)
+  return {word, now, since, revision, record, ...}
+end
+
+-- evicts returns an error if the server may drop keys that have no expiry.
+local function evicts()
+  local policy = field(redis.call('INFO', 'memory'), 'maxmemory_policy')
+  if string.find(policy, '^allkeys') then
+    return redis.error_reply('EVICTS this server may drop a lock, since its maxmemory-policy is ' .. policy ..
+      ': set that to noeviction or to a volatile- policy')
+  end
+end
+
+-- tally does what ledger.Tally.Add does, with the five arguments from ARGV[i] on.
+local function tally(i)
+  local host, at, keptFrom, skipped, refusal = unpack(ARGV, i, i + 4)
+  if host == '' then return end
+  redis.call('ZREMRANGEBYSCORE', hostsKey, '-inf', '(' .. keptFrom)
+  redis.call('ZADD', hostsKey, at, host)
+  if skipped == '1' then
+    redis.call('HINCRBY', jobKey, 'skips', 1)
+  end
+  if refusal ~= '' then
+    redis.call('HINCRBY', refusalsKey, 'count:' .. host, 1)
+    redis.call('HSET', refusalsKey, 'last:' .. host, refusal)
+  end
+end
+
+-- wake signals the job's waiters, and reports whether there are any. A user who may
+-- not publish only makes them slower.
+local function wake()
+  local heard = redis.pcall('PUBLISH', jobKey, '')
+  return type(heard) == 'number' and heard > 0
+end
+

@@ -1,0 +1,94 @@
+package redislock
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/joblock/joblock/ledger"
+)
+
+//go:embed lua
+var sources embed.FS
+
+var (
+	loadScript     = newScript("load")
+	saveScript     = newScript("save")
+	visitScript    = newScript("visit")
+	deleteScript   = newScript("delete")
+	describeScript = newScript("describe")
+)
+
+func newScript(name string) *redis.Script {
+	prelude, err1 := sources.ReadFile("lua/prelude.lua")
+	body, err2 := sources.ReadFile("lua/" + name + ".lua")
+	if err := errors.Join(err1, err2); err != nil {
+		panic(err)
+	}
+	return redis.NewScript(string(prelude) + string(body))
+}
+
+// reply is what a script says of a job.
+type reply struct {
+	ledger.Snapshot
+	more []string // what only this script returns
+}
+
+// errDamaged marks the errors that concern one job's keys, and not the server.
+var errDamaged = errors.New("cannot read the job's record")
+
+func damaged(name string, cause error) error {
+	return fmt.Errorf("%w in %q: %w", errDamaged, jobKey(name), cause)
+}
+
+// eval runs a script on a job. With [ledger.ErrConflict] it returns a reply too.
+func (b *backend) eval(ctx context.Context, l lane, script *redis.Script, name string, args ...any) (reply, error) {
+	for known := b.era.Load(); ; {
+		all := append([]any{known.id, known.since}, args...)
+		words, err := call(ctx, l, func() ([]string, error) { return script.Run(ctx, b.client, allKeys(name), all...).StringSlice() })
+		switch {
+		case redis.HasErrorPrefix(err, "DAMAGED"), redis.HasErrorPrefix(err, "WRONGTYPE"):
+			return reply{}, damaged(name, errors.New(strings.TrimPrefix(err.Error(), "DAMAGED ")))
+		case redis.HasErrorPrefix(err, "EVICTS"):
+			return reply{}, errors.New(strings.TrimPrefix(err.Error(), "EVICTS "))
+		case err != nil:
+			return reply{}, err
+		case words[0] != "new era":
+			return parseReply(name, words)
+		}
+		now, began, id := words[1], words[2], words[3]
+		if known, err = b.dateEra(ctx, l, id, began, now); err != nil {
+			return reply{}, err
+		}
+	}
+}
+
+// parseReply reads what the scripts' function reply returns.
+func parseReply(name string, words []string) (reply, error) {
+	word, now, since, revision, record := words[0], words[1], words[2], words[3], words[4]
+	r := reply{Snapshot: ledger.Snapshot{Revision: revision, Watched: word == "watched"}, more: words[5:]}
+	var badNow, badSince, badRecord error
+	r.Now, badNow = parseTime(now)
+	r.CompleteSince, badSince = parseTime(since)
+	if record != "" {
+		badRecord = json.Unmarshal([]byte(record), &r.Record)
+	}
+	if err := errors.Join(badNow, badSince, badRecord); err != nil {
+		return reply{}, damaged(name, err)
+	} else if word == "conflict" {
+		return r, ledger.ErrConflict
+	}
+	return r, nil
+}
+
+func parseTime(microseconds string) (time.Time, error) {
+	n, err := strconv.ParseInt(microseconds, 10, 64)
+	return time.UnixMicro(n).UTC(), err
+}
