@@ -157,7 +157,7 @@ func (f flocks) testMessages(t *testing.T) {
 	for script, want := range map[string]string{
 		`$F a/L true`:                                `create it, or pass --mkdir 66$`,
 		`$F --fcntl . true`:                          `leave out --fcntl 66$`,
-		`$F --limit 10ms L sleep 600`:                `^joblock: the job passed its limit of 10ms.* 124$`,
+		`$F --limit 10ms L sleep 600`:                `^joblock: .* passed its limit of 10ms.* 124$`,
 		`$F --limit soon L true`:                     `--limit needs a valid time, such as 2.5 or 1h30m.* 64$`,
 		`$F --limit 1 9`:                             `--limit needs a file and a command.* 64$`,
 		`$F -F --limit 1 L true`:                     `--limit does not go with --no-fork.* 64$`,
@@ -212,6 +212,7 @@ func (f flocks) testSudo(t *testing.T) {
 		{"root", `$F --limit 1 --grace .1 L sudo sh -c 'trap "" TERM; echo $$ >pid; exec sleep 600'; echo $?; life $(<pid)`, "124 dead"},
 		{"nobody", `$F --limit 1 L sudo sh -c 'echo $$ >pid; exec sleep 600'; echo $?; life $(<pid)`, "124 dead"},
 		{"nobody", `$F --limit 1 L -c 'sudo sh -c "echo \$\$ >pid; exec sleep 600"; exit'; echo $?; life $(<pid)`, "124 dead"},
+		{"nobody", `$F --limit 1 --grace 0 L sudo sh -c 'trap "" TERM; read _ <go'; echo $?; state; echo >go; flock L echo free`, "124 held free"},
 		{"nobody", `$F L -c 'sudo sh -c "echo >up; read _ <go" & read _ <up; echo $$ >done' &
 			until [ -s done ]; do sleep 0.01; done; gone $(<done); sleep 0.1; state; echo >go; wait; state`, "held free"},
 	} {

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,8 +27,7 @@ type search struct {
 	began   time.Duration // since boot
 	session int
 
-	known  map[identity]int  // what the last search found, and in which session
-	unsure map[identity]bool // what it could not look into, and must not signal
+	known map[identity]int // what the last search found, and in which session
 }
 
 func newSearch(cmd *exec.Cmd, tag string, exited <-chan struct{}) (tracker, error) {
@@ -62,12 +60,14 @@ func (s *search) workers() []process {
 
 func (s *search) all() []process { return s.find(func(int) bool { return true }) }
 
+// table is some processes by their IDs.
+type table map[int]proc.Process
+
 // find returns the command's processes among those that are worth a look, oldest
 // first.
 func (s *search) find(worthALook func(pid int) bool) []process {
 	first, firstRuns := s.cmd.Process.Pid, !isClosed(s.exited)
-	young, found := map[int]proc.Process{}, map[int]proc.Process{}
-	var hidden []int
+	young, found, hidden := table{}, table{}, table{}
 	for pid := range candidates(first, uptime()-s.began) {
 		if !worthALook(pid) {
 			continue
@@ -78,58 +78,83 @@ func (s *search) find(worthALook func(pid int) bool) []process {
 			continue
 		}
 		young[pid] = p
-		if was, known := s.known[identity{pid, p.StartTicks}]; known && was == p.Session {
+		if marked, err := s.isMarked(pid, p); marked {
 			found[pid] = p
-		} else if p.Session == s.session {
-			if marked, err := s.isMarked(pid); marked {
-				found[pid] = p
-			} else if os.IsPermission(err) {
-				hidden = append(hidden, pid)
-			}
+		} else if os.IsPermission(err) {
+			hidden[pid] = p
 		}
 	}
 	if firstRuns {
 		found[first] = young[first]
 	}
-	addDescendants(found, young)
+	found.addDescendants(young)
 
-	s.known, s.unsure = map[identity]int{}, map[identity]bool{}
-	var processes []process
+	s.known = map[identity]int{}
 	for pid, p := range found {
-		_, hasParent := found[p.Parent]
 		s.known[identity{pid, p.StartTicks}] = p.Session
-		processes = append(processes, process{
-			identity: identity{pid, p.StartTicks},
-			session:  p.Session,
-			orphan:   pid != first && !hasParent,
-			deaf:     p.Group != unix.Getpgrp() || p.Ignored&(1<<(unix.SIGINT-1)) != 0,
-		})
 	}
-	// An orphan of another user, as sudo becomes, may be the one that still has the
-	// pipe. That is reason enough to wait for it, but not to signal it.
-	for _, pid := range hidden {
-		if p := young[pid]; len(found) == 0 && session(p.Parent) != s.session && s.pipe.inUse() {
-			s.unsure[identity{pid, p.StartTicks}] = true
-			processes = append(processes, process{identity: identity{pid, p.StartTicks}, session: p.Session})
-		}
+	if len(found) == 0 {
+		return s.suspects(hidden)
 	}
-	slices.SortFunc(processes, func(a, b process) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
-	return processes
+	return s.describe(found)
 }
 
-func addDescendants(found, among map[int]proc.Process) {
-	for before := 0; before != len(found); {
-		before = len(found)
+func (t table) addDescendants(among table) {
+	for before := 0; before != len(t); {
+		before = len(t)
 		for pid, p := range among {
-			if _, ok := found[p.Parent]; ok {
-				found[pid] = p
+			if _, ok := t[p.Parent]; ok {
+				t[pid] = p
 			}
 		}
 	}
 }
 
-// isMarked reports whether a process has the tag or the pipe.
-func (s *search) isMarked(pid int) (bool, error) {
+func (s *search) describe(found table) (processes []process) {
+	// sudo holds the lock for a command that has closed its descriptors. If that
+	// command is beyond our signals, killing sudo would let the next run in beside it.
+	spared := map[int]bool{}
+	for pid, p := range found {
+		if unix.Kill(pid, 0) == unix.EPERM {
+			for parent := p.Parent; parent != 0 && !spared[parent]; parent = found[parent].Parent {
+				spared[parent] = true
+			}
+		}
+	}
+	for pid, p := range found {
+		_, hasParent := found[p.Parent]
+		processes = append(processes, process{
+			identity: identity{pid, p.StartTicks},
+			session:  p.Session,
+			orphan:   pid != s.cmd.Process.Pid && !hasParent,
+			deaf:     p.Group != unix.Getpgrp() || p.Ignored&(1<<(unix.SIGINT-1)) != 0,
+			spared:   spared[pid],
+		})
+	}
+	slices.SortFunc(processes, func(a, b process) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
+	return processes
+}
+
+// suspects returns the orphans that cannot be looked into, as sudo cannot, for as
+// long as something has the pipe. That is reason enough to wait for them, but not
+// to signal them.
+func (s *search) suspects(hidden table) (processes []process) {
+	for pid, p := range hidden {
+		if (p.Parent == 1 || session(p.Parent) != s.session) && s.pipe.inUse() {
+			processes = append(processes, process{identity: identity{pid, p.StartTicks}, session: p.Session, suspect: true})
+		}
+	}
+	return processes
+}
+
+// isMarked reports whether a process was found before, or else is in the command's
+// session and has its tag or its pipe.
+func (s *search) isMarked(pid int, p proc.Process) (bool, error) {
+	if was, known := s.known[identity{pid, p.StartTicks}]; known && was == p.Session {
+		return true, nil
+	} else if p.Session != s.session {
+		return false, nil
+	}
 	environ, err := environment(pid)
 	return bytes.Contains(environ, s.tag) || (s.pipe.inUse() && s.pipe.isIn(pid)), err
 }
@@ -153,59 +178,6 @@ func environment(pid int) (environ []byte, err error) {
 		}
 	}
 	return environ, err
-}
-
-// pin returns a pidfd for p, or -1 on a kernel that has none. It reports false if
-// p has ended, since its ID may then be another's.
-func pin(p process) (pidfd int, now proc.Process, ok bool) {
-	pidfd, err := unix.PidfdOpen(p.pid, 0)
-	if err != nil {
-		pidfd = -1
-	}
-	now, _ = proc.Stat(p.pid)
-	return pidfd, now, now.Alive && now.StartTicks == p.started
-}
-
-func (s *search) await(p process) bool {
-	if p.pid == s.cmd.Process.Pid && !isClosed(s.exited) {
-		select {
-		case <-s.exited:
-			return true
-		case <-time.After(pause):
-			return false
-		}
-	}
-	pidfd, now, ok := pin(p)
-	defer unix.Close(pidfd)
-	if !ok || now.Session != p.session || (s.unsure[p.identity] && !s.pipe.inUse()) {
-		return true
-	}
-	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(pause.Milliseconds()))
-	return ended > 0
-}
-
-// terminate also continues the process: a stopped one cannot act on SIGTERM.
-func (s *search) terminate(p process) {
-	s.signal(p, unix.SIGTERM)
-	s.signal(p, unix.SIGCONT)
-}
-
-func (s *search) kill(p process) { s.signal(p, unix.SIGKILL) }
-
-func (s *search) signal(p process, signal syscall.Signal) {
-	if p.pid == s.cmd.Process.Pid && !isClosed(s.exited) {
-		_ = s.cmd.Process.Signal(signal)
-		return
-	}
-	pidfd, _, ok := pin(p)
-	defer unix.Close(pidfd)
-	switch {
-	case !ok || s.unsure[p.identity]:
-	case pidfd >= 0:
-		_ = unix.PidfdSendSignal(pidfd, signal, nil, 0)
-	default:
-		_ = unix.Kill(p.pid, signal)
-	}
 }
 
 func (s *search) hearsInterrupt() bool { return inOurGroup(s.cmd) }

@@ -74,6 +74,8 @@ type process struct {
 	session int
 	orphan  bool // it is a worker whose parent has gone
 	deaf    bool // Ctrl-C does not reach it, or it ignores that
+	spared  bool // it gets no SIGKILL, because it holds the lock for a child that cannot be killed
+	suspect bool // it may not be the command's, and gets no signal at all
 }
 
 // Start starts cmd. An error is a [*StartError]. Call [Tree.Finish] at the end.
