@@ -19,10 +19,11 @@ import (
 
 // flockArgs is the command line of joblock flock.
 type flockArgs struct {
-	kind                                           sys.Kind
-	unlock, close, noFork, mkdir, verbose, version bool
-	wait, limit, grace, overdue                    time.Duration
-	conflictCode                                   exitCode
+	kind                                  sys.Kind
+	unlock, close, noFork, mkdir, verbose bool
+	help, version                         bool
+	wait, limit, grace, overdue           time.Duration
+	conflictCode                          exitCode
 
 	path       string
 	command    []string // nil for the form with a descriptor
@@ -33,7 +34,10 @@ func parseFlock(line *cli.Line) (*flockArgs, error) {
 	a := &flockArgs{wait: job.Forever, grace: 10 * time.Second, conflictCode: 1}
 	nonblock := a.define(line.FlagSet)
 	words, err := line.ParseLeading(line.Words)
-	if err != nil || a.version {
+	if err == nil && a.help {
+		line.Usage()
+		return nil, pflag.ErrHelp
+	} else if err != nil || a.version {
 		return a, err
 	}
 	if *nonblock {
@@ -73,6 +77,7 @@ func (a *flockArgs) define(flags *pflag.FlagSet) (nonblock *bool) {
 	flags.Var((*seconds)(&a.grace), "grace", "kill a command that has not ended `TIME` after it was asked to")
 	flags.Var((*seconds)(&a.overdue), "overdue", "on giving up, complain and exit with 75 if the lock has been held for over `TIME`")
 	flags.BoolVar(&a.mkdir, "mkdir", false, "make the lock file's directory if it is missing")
+	flags.BoolVarP(&a.help, "help", "h", false, "print this help")
 	flags.BoolVarP(&a.version, "version", "V", false, "print the version")
 	flags.SetNormalizeFunc(unabbreviate(flags))
 	return nonblock
@@ -81,7 +86,7 @@ func (a *flockArgs) define(flags *pflag.FlagSet) (nonblock *bool) {
 // unabbreviate lets a long option go by its other names, and by any start of a name
 // that fits no other option, as getopt_long(3) does.
 func unabbreviate(flags *pflag.FlagSet) func(*pflag.FlagSet, string) pflag.NormalizedName {
-	options := map[string]string{"nb": "nonblock", "nonblocking": "nonblock", "wait": "timeout", "help": "help"}
+	options := map[string]string{"nb": "nonblock", "nonblocking": "nonblock", "wait": "timeout"}
 	flags.VisitAll(func(f *pflag.Flag) { options[f.Name] = f.Name })
 	return func(_ *pflag.FlagSet, typed string) pflag.NormalizedName {
 		if option, ok := options[typed]; ok {
