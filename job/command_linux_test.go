@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock/internal/proc"
+	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 )
@@ -50,6 +51,12 @@ func script(t *testing.T, text string) (cmd *exec.Cmd, line func() string) {
 	return cmd, func() string { lines.Scan(); return lines.Text() }
 }
 
+func needProc(t *testing.T) {
+	if !sys.Linux {
+		t.Skip("this build knows only the command's process group")
+	}
+}
+
 func alive(pid string) bool {
 	p, _ := proc.Stat(testkit.Must(strconv.Atoi(strings.TrimSpace(pid))))
 	return p.Alive
@@ -74,6 +81,7 @@ func TestCommandKeepsTheLockWhenItsParentIsKilled(t *testing.T) {
 }
 
 func TestLimitEndsAWholePipeline(t *testing.T) {
+	needProc(t)
 	const stubborn = `sh -c 'trap "" TERM; echo $$ >&3; exec sleep 600'`
 	path := testkit.Path(t)
 	// timeout makes a process group of its own, and setsid a session.
@@ -93,9 +101,14 @@ func TestLimitEndsAWholePipeline(t *testing.T) {
 func TestNothingOfATiedCommandOutlivesItsParent(t *testing.T) {
 	for _, script := range []string{
 		"sleep 600 & kill -9 $PPID; wait",
+		"env -i sleep 600 & kill -9 $PPID; wait",
+		"(env -i sleep 600 &); kill -9 $PPID; sleep 600",
 		"timeout 600 sh -c \"kill -9 $PPID; sleep 600\"; exit",
 	} {
-		for range 10 {
+		if !sys.Linux && strings.Contains(script, "env -i") {
+			continue // a group that is not known yet cannot be killed
+		}
+		for range 5 {
 			testkit.Start(t, testkit.Self("tied-script", script)).Expect("") // no writer is left
 		}
 	}

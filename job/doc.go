@@ -3,11 +3,11 @@
 // exit code that tells the outcomes apart, and one log record a run.
 //
 //	func main() {
-//		job.Main(job.File("/run/lock/myapp/report.lock", joblock.CreateDir()),
+//		job.Main(job.File("/var/lib/myapp/report.lock"),
 //			sendReport, job.Limit(time.Hour), job.Overdue(2*time.Hour))
 //	}
 //
-// The lock is a [Locker]: [File], one from the packages dotlock and pglock, or
+// The lock is a [Locker]: [File], one from a package such as dotlock or ledger, or
 // your own. Whichever it is, it is held and kept alive until the function has
 // returned, also after the function's context has ended.
 package job

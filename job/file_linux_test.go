@@ -79,6 +79,15 @@ func TestIntruderCancelsTheJob(t *testing.T) {
 	assert.ErrorIs(t, r.Err, joblock.ErrLost)
 }
 
+func TestLossInTheLastSecond(t *testing.T) {
+	path := testkit.Path(t)
+	run(t.Context(), job.File(path), func(context.Context) error {
+		require.NoError(t, os.Remove(path))
+		testkit.Start(t, exec.Command(testkit.Need(t, "flock"), path, "sh", "-c", "echo in; cat")).Expect("in")
+		return nil
+	}).is(t, job.Lost, 74)
+}
+
 func TestLeftoverFlockInTheCrontab(t *testing.T) {
 	needInspect(t)
 	path := testkit.Path(t)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func (r report) is(t *testing.T, outcome job.Outcome, code int) report {
 	assert.Equal(t, code, r.ExitCode())
 	assert.Equal(t, outcome.String(), r.record["outcome"])
 	assert.Equal(t, outcome == job.Succeeded, r.Err == nil)
-	fine := (outcome == job.Succeeded || outcome == job.Skipped) && r.ReleaseErr == nil
+	fine := (outcome == job.Succeeded || outcome == job.Skipped) && r.ReleaseErr == nil && !errors.Is(r.Err, job.ErrSkipFailed)
 	assert.Equal(t, map[bool]string{true: "INFO", false: "ERROR"}[fine], r.record["level"])
 	assert.EqualValues(t, r.Waited, r.record["waited"])
 	assert.EqualValues(t, r.Ran, r.record["ran"])

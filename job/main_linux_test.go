@@ -1,14 +1,22 @@
 package job_test
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"os/exec"
+	"os/signal"
+	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/job"
 )
 
 // withSignals runs cmd through env(1), which sets how signals start out.
@@ -51,4 +59,82 @@ func TestSignalEndsAStandby(t *testing.T) {
 	require.NoError(t, standby.Process.Signal(syscall.SIGTERM))
 	assert.Equal(t, 143, standby.Exit())
 	standby.Expect("")
+}
+
+func init() {
+	hasty := []job.Option{job.Limit(500 * time.Millisecond), job.Grace(0)}
+	roles["daemon-then-deaf"] = func(args []string) {
+		locker := map[string]job.Locker{"file": job.File(args[1]), "dotlock": dotlock.File(args[1])}[args[0]]
+		job.Main(locker, func(ctx context.Context) error {
+			_ = job.Command(exec.Command("sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!"))(context.WithoutCancel(ctx))
+			select {}
+		}, append(hasty, job.Report(func(r job.Result) { fmt.Println(r.Outcome); select {} }))...)
+	}
+	roles["noisy"] = func(args []string) {
+		flood := map[string]func(context.Context) error{
+			"command": job.Command(exec.Command("sh", "-c", "yes >&2")),
+			"function": func(context.Context) error {
+				_, err := os.Stderr.Write(make([]byte, 1<<20))
+				return err
+			},
+		}
+		job.Main(job.File(args[1]), flood[args[0]], append(hasty, job.Report(func(r job.Result) { fmt.Println(r.Outcome) }))...)
+	}
+	roles["fails"] = func(args []string) { job.Main(job.File(args[0]), job.Command(exec.Command("sh", "-c", "exit 3"))) }
+	roles["worker"] = func(args []string) {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+		defer stop()
+		fmt.Println(job.Run(ctx, job.File(args[0]), job.Command(exec.Command("sh", "-c", args[1]))).Outcome)
+	}
+}
+
+func TestHardExitReportsAndReleases(t *testing.T) {
+	for _, kind := range []string{"file", "dotlock"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			path := testkit.Path(t)
+			p := testkit.Start(t, testkit.Self("daemon-then-deaf", kind, path))
+			daemon := p.Line()
+			defer syscall.Kill(testkit.Must(strconv.Atoi(daemon)), syscall.SIGKILL)
+			assert.Equal(t, 124, p.Expect("timed_out").Exit())
+			assert.True(t, alive(daemon))
+			if kind == "dotlock" {
+				assert.NoFileExists(t, path)
+			}
+			assert.True(t, isFree(path))
+		})
+	}
+}
+
+func TestFullStandardErrorDoesNotKeepMainAlive(t *testing.T) {
+	for _, kind := range []string{"command", "function"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			unread, stderr, err := os.Pipe()
+			require.NoError(t, err)
+			defer unread.Close()
+			defer stderr.Close()
+			cmd := testkit.Self("noisy", kind, testkit.Path(t))
+			cmd.Stderr = stderr
+			assert.Equal(t, 124, testkit.Start(t, cmd).Expect("timed_out").Exit())
+		})
+	}
+}
+
+func TestClosedStandardErrorKeepsTheExitCode(t *testing.T) {
+	reader, stderr, err := os.Pipe()
+	require.NoError(t, err)
+	defer stderr.Close()
+	require.NoError(t, reader.Close())
+	cmd := testkit.Self("fails", testkit.Path(t))
+	cmd.Stderr = stderr
+	assert.Equal(t, 3, testkit.Start(t, cmd).Exit())
+}
+
+func TestInterruptReachesAWorkerProgramAndItsCommand(t *testing.T) {
+	needProc(t)
+	const script = `trap 'echo interrupted; exit' INT; trap '' TERM; echo running; while :; do sleep 0.01; done`
+	p := testkit.Start(t, withSignals(testkit.Self("worker", testkit.Path(t), script), "--default-signal")).Expect("running")
+	require.NoError(t, syscall.Kill(-p.PID(), syscall.SIGINT))
+	p.Expect("interrupted").Expect("canceled")
 }

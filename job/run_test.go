@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -52,6 +53,34 @@ func TestBusyLock(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	assert.ErrorIs(t, run(ctx, job.File(path), never(t), job.Wait(job.Forever)).is(t, job.Canceled, 1).Err, context.DeadlineExceeded)
+}
+
+func TestFileConforms(t *testing.T) {
+	locktest.Conform(t, func(t *testing.T) job.Locker { return job.File(testkit.Path(t)) })
+}
+
+func TestOnTheFakeClock(t *testing.T) {
+	path := testkit.Path(t)
+	synctest.Test(t, func(t *testing.T) {
+		r := run(t.Context(), job.File(path), untilStopped, job.Limit(time.Hour)).is(t, job.TimedOut, 124)
+		assert.Equal(t, time.Hour, r.Ran)
+		run(t.Context(), job.File(path), job.Command(testkit.Self("exit", "3")), job.Limit(time.Hour)).is(t, job.Failed, 3)
+	})
+}
+
+func TestReportGetsEveryResultOnceAfterTheRelease(t *testing.T) {
+	path, busy := testkit.Path(t), testkit.Path(t)
+	locktest.Hold(t, busy)
+	for _, locker := range []job.Locker{job.File(path), job.File(busy), nil} {
+		var got []job.Result
+		first := job.Report(func(r job.Result) { got = append(got, r) })
+		second := job.Report(func(job.Result) {
+			assert.Len(t, got, 1)
+			assert.True(t, isFree(path))
+		})
+		r := run(t.Context(), locker, nothing, first, job.Report(nil), second)
+		assert.Equal(t, []job.Result{r.Result}, got)
+	}
 }
 
 func TestStandbyTakesOver(t *testing.T) {
@@ -135,7 +164,10 @@ func TestOwnLockerRefuses(t *testing.T) {
 	r := run(t.Context(), &custom{acquireErr: old}, never(t), job.Overdue(time.Hour), job.SkipCode(0)).is(t, job.Stuck, 75)
 	assert.EqualError(t, r.Err, "lock is busy: held by host-a for 2h0m0s")
 	assert.Equal(t, "host-a", r.record["holder"])
-	run(t.Context(), &custom{acquireErr: &job.BusyError{}}, never(t), job.Overdue(1)).is(t, job.Skipped, 0)
+	ageless := &custom{acquireErr: &job.BusyError{SinceErr: errBoom}}
+	assert.Equal(t, "boom", run(t.Context(), ageless, never(t), job.Overdue(1)).is(t, job.Skipped, 0).record["age_unknown"])
+	assert.NotContains(t, run(t.Context(), ageless, never(t)).record, "age_unknown")
+	run(t.Context(), &custom{acquireErr: job.ErrSkipFailed}, never(t), job.SkipCode(0)).is(t, job.Skipped, 75)
 	run(t.Context(), &custom{acquireErr: fmt.Errorf("holiday: %w", job.ErrSkip)}, never(t), job.Wait(time.Hour)).is(t, job.Skipped, 0)
 	run(t.Context(), &custom{acquireErr: errBoom}, never(t)).is(t, job.LockFailed, 73)
 }
