@@ -4,103 +4,202 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/joblock/joblock/internal/wait"
 )
 
-// answerWithin is how long the server has to answer a request that does not
-// wait for a lock. Silence must end in an error, not in a job that hangs.
-const answerWithin = 10 * time.Second
+const (
+	// answerWithin is how long the server has to answer a request. Silence must
+	// end in an error, not in a job that hangs.
+	answerWithin = 10 * time.Second
 
-func newPool(dsn string, lease time.Duration) (*pgxpool.Pool, error) {
-	config, err := parseDSN(strings.TrimSpace(dsn))
-	if err != nil {
-		return nil, err
-	}
-	// A cap would let waiters keep a holder from reconnecting.
-	config.MaxConns, config.MinConns, config.MinIdleConns = math.MaxInt32, 0, 0
-	config.MaxConnIdleTime, config.HealthCheckPeriod = lease/3, lease/3
+	// headStart is how long one server of a list has to itself before the next
+	// is tried beside it.
+	headStart = 100 * time.Millisecond
 
+	// poolerPoolSize is how many server connections a pooler is taken to have,
+	// since it does not say. It is PgBouncer's default.
+	poolerPoolSize = 20
+)
+
+var (
+	errStandby  = errors.New("this server is a standby; connect to the primary")
+	errReadOnly = errors.New("this server is read-only; connect to one that takes writes")
+	errTooOld   = errors.New("this server is older than PostgreSQL 14")
+)
+
+// conn is a connection to a server that takes writes.
+type conn struct {
+	*pgx.Conn
+
+	// direct means that no pooler is in between, so that prepared statements and
+	// LISTEN last from one transaction to the next.
+	direct bool
+
+	// crowded means that the stores of all hosts together had a quarter of the
+	// available connections when this one was made. It is then closed after use,
+	// to leave the rest to applications.
+	crowded bool
+
+	listening bool        // the watcher has sent LISTEN
+	idle      *time.Timer // closes it while it lies in a pool
+}
+
+// lasting reports whether it is worth keeping state in c's session.
+func (c *conn) lasting() bool { return c.direct && !c.crowded }
+
+func (c *conn) close() {
+	moment, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = c.Close(moment)
+}
+
+// ownConfig returns a copy of an application's configuration, fit for a store.
+func ownConfig(config *pgxpool.Config) *pgxpool.Config {
+	config = config.Copy()
 	c := config.ConnConfig
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, answerWithin)
-	c.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
-	c.StatementCacheCapacity = max(c.StatementCacheCapacity, 64)
-	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "pglock")
+	// This mode leaves nothing in the session, which a pooler may give to someone else.
+	c.DefaultQueryExecMode, c.DescriptionCacheCapacity = pgx.QueryExecModeCacheDescribe, 64
+	c.OnNotification, c.ValidateConnect = nil, nil
+	// Stores count each other's connections by this name.
+	c.RuntimeParams["application_name"] = strings.TrimSpace("pglock " + c.RuntimeParams["application_name"])
 	c.RuntimeParams["client_encoding"] = "UTF8"
-	c.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
-		if err := vetServer(ctx, conn); err != nil {
-			return err // and pgx tries the next host
-		}
-		return conn.Exec(ctx, sessionSettings(lease)).Close()
-	}
-	return pgxpool.NewWithConfig(context.Background(), config)
+	return config
 }
 
-// parseDSN keeps passwords out of errors. In a malformed string one can be
-// anywhere, so pgx cannot redact it, and pieces of it can pass for other fields.
-func parseDSN(dsn string) (*pgxpool.Config, error) {
-	const advice = "the connection string is malformed, and is not shown since it may hold a password: " +
-		"write postgres://user:password@host:port/database?option=value with special characters percent-encoded, " +
-		"or keyword=value pairs with 'quotes' around a value that is empty or has spaces"
-	config, err := pgxpool.ParseConfig(dsn)
-	if err != nil {
-		if strings.ContainsAny(dsn, "@:") || strings.Contains(strings.ToLower(dsn), "password") {
-			return nil, errors.New(advice)
+// connect returns a connection to the first server in config that takes writes.
+//
+// A holder has only a sixth of its lease for this, so it cannot wait for a silent
+// server to time out. The servers are tried side by side, and while one is still
+// silent the others are asked again, since a standby may be promoted meanwhile.
+func connect(ctx context.Context, config *pgxpool.Config) (*conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	settings := config.ConnConfig.Copy()
+	if config.BeforeConnect != nil {
+		if err := config.BeforeConnect(ctx, settings); err != nil {
+			return nil, err
 		}
+	}
+
+	type attempt struct {
+		server int
+		conn   *conn
+		err    error
+	}
+	all, attempts, decided := servers(settings), make(chan attempt), make(chan struct{})
+	defer close(decided)
+	try := func(server int, after time.Duration) {
+		a := attempt{server: server}
+		if a.err = wait.Sleep(ctx, after); a.err == nil {
+			a.conn, a.err = connectTo(ctx, all[server], config.AfterConnect)
+		}
+		select {
+		case attempts <- a:
+		case <-decided:
+			if a.conn != nil {
+				a.conn.close()
+			}
+		}
+	}
+	for server := range all {
+		go try(server, time.Duration(server)*headStart)
+	}
+
+	failures := make([]error, len(all))
+	for {
+		a := <-attempts
+		if a.err == nil {
+			return a.conn, nil
+		}
+		if failures[a.server] == nil || ctx.Err() == nil {
+			failures[a.server] = a.err
+		}
+		if !slices.Contains(failures, nil) {
+			return nil, errors.Join(failures...)
+		}
+		if ctx.Err() == nil && mayPass(a.err) {
+			go try(a.server, headStart)
+		}
+	}
+}
+
+// servers splits a configuration into one for each of its servers. pgx lists a
+// server twice in a row if it may be tried both with and without TLS.
+func servers(config *pgx.ConnConfig) []*pgx.ConnConfig {
+	var all []*pgx.ConnConfig
+	first := &pgconn.FallbackConfig{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}
+	for _, next := range append([]*pgconn.FallbackConfig{first}, config.Fallbacks...) {
+		if n := len(all) - 1; n >= 0 && all[n].Host == next.Host && all[n].Port == next.Port {
+			all[n].Fallbacks = append(all[n].Fallbacks, next)
+			continue
+		}
+		one := config.Copy()
+		one.Host, one.Port, one.TLSConfig, one.Fallbacks = next.Host, next.Port, next.TLSConfig, nil
+		all = append(all, one)
+	}
+	return all
+}
+
+func connectTo(ctx context.Context, server *pgx.ConnConfig, afterConnect func(context.Context, *pgx.Conn) error) (_ *conn, err error) {
+	c := new(conn)
+	server = server.Copy()
+	server.ValidateConnect = c.examine // on a refusal, pgx tries the name's next address
+	if c.Conn, err = pgx.ConnectConfig(ctx, server); err != nil {
 		return nil, err
 	}
-	c := config.ConnConfig
-	stray := strings.Contains(c.Host+" "+c.User+" "+c.Database, "password=")
-	if strings.Contains(dsn, "://") {
-		stray = stray || strings.Contains(c.Host+c.Database, "@")
+	if afterConnect != nil {
+		if err := afterConnect(ctx, c.Conn); err != nil {
+			c.close()
+			return nil, err
+		}
 	}
-	for name := range c.RuntimeParams {
-		stray = stray || strings.ContainsAny(name, "@: ")
-	}
-	if stray {
-		return nil, errors.New(advice)
-	}
-	return config, nil
+	return c, nil
 }
 
-func vetServer(ctx context.Context, conn *pgconn.PgConn) error {
-	results, err := conn.Exec(ctx, `SELECT pg_backend_pid(), pg_is_in_recovery(), current_setting('server_version_num')::int >= 140000`).ReadAll()
-	if err != nil {
+// examineServer gives whether the server is too old, a standby and read-only,
+// the session's process ID, how many connections stores have used lately, and
+// how many this role may have.
+const examineServer = `
+	SELECT current_setting('server_version_num')::int < 140000, pg_is_in_recovery(), current_setting('transaction_read_only')::bool,
+	       pg_backend_pid(),
+	       (SELECT count(*) FROM pg_stat_get_activity(NULL)
+	        WHERE application_name LIKE 'pglock%' AND coalesce(state_change, now()) > now() - interval '15 seconds'),
+	       least(current_setting('max_connections')::int,
+	             (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user),
+	             (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database()))`
+
+// examine refuses a server that cannot hold the ledger, and fills in c's fields.
+func (c *conn) examine(ctx context.Context, session *pgconn.PgConn) error {
+	var (
+		tooOld, standby, readOnly bool
+		pid, inUse, available     int64
+	)
+	rows := pgx.RowsFromResultReader(pgtype.NewMap(), session.ExecParams(ctx, examineServer, nil, nil, nil, nil))
+	_, err := pgx.ForEachRow(rows, []any{&tooOld, &standby, &readOnly, &pid, &inUse, &available}, func() error { return nil })
+	switch {
+	case err != nil:
 		return err
+	case tooOld:
+		return errTooOld
+	case standby:
+		return errStandby
+	case readOnly:
+		return errReadOnly
 	}
-	switch row := results[0].Rows[0]; {
-	case string(row[0]) != strconv.FormatUint(uint64(conn.PID()), 10):
-		return errors.New("this is a connection pooler such as PgBouncer, where a lock would not stay with its holder; connect to PostgreSQL itself")
-	case string(row[1]) != "f":
-		return errors.New("this server is a standby; connect to the primary")
-	case string(row[2]) != "t":
-		return errors.New("this server is older than PostgreSQL 14")
+	// A pooler greets its clients with a process ID of its own making.
+	if c.direct = pid == int64(session.PID()); !c.direct {
+		available = min(available, poolerPoolSize)
 	}
+	c.crowded = inUse > available/4
 	return nil
-}
-
-// sessionSettings overrides what a server, a database or a role may have set.
-func sessionSettings(lease time.Duration) string {
-	return fmt.Sprintf(`
-		-- Without this a crash could erase a run that has started.
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';
-		-- Each statement must see what was committed while the one before it waited.
-		SET default_transaction_isolation = 'read committed';
-		-- A client that is stopped or cut off must not keep its locks.
-		SET idle_session_timeout = %d;
-		SET idle_in_transaction_session_timeout = %d;
-		SET statement_timeout = %d;
-		SET lock_timeout = 0;
-		SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
-		-- Planning would take longer than running.
-		SET plan_cache_mode = force_generic_plan;
-		SET jit = off`,
-		lease.Milliseconds(), (answerWithin / 2).Milliseconds(), (longestSleep + answerWithin).Milliseconds())
 }

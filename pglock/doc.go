@@ -1,6 +1,5 @@
-// Package pglock gives a job a lock in PostgreSQL, so that one run at a time
-// holds across hosts, and moves a job from one host to another without a double
-// run.
+// Package pglock keeps a job's lock and its record of runs in PostgreSQL, so that
+// one run at a time holds across hosts.
 //
 //	store, err := pglock.Open(ctx, "postgres://jobs@db/shop")
 //	if err != nil {
@@ -8,16 +7,19 @@
 //	}
 //	job.Main(store.Job("invoices", pglock.Schedule("0 3 * * *")), sendInvoices)
 //
-// Each run is a durable row with a lease, which its holder extends. The next run
-// starts only when that row is finished or has expired, and a holder that cannot
-// reach the database stops its job well before then. A run that expires has an
-// unknown outcome: unless the job is [Repeatable], nothing starts until
-// [Store.Resolve] records a decision.
+// It is a back end of package ledger, which has the rules: who may start, once
+// for each scheduled time, and how a job moves between hosts. A [Store] is a
+// [ledger.Store].
 //
-// The guarantees do not survive a failover to an asynchronous replica, or a
-// restore from a backup. A holder that is stopped past its lease may do some work
-// when it wakes, before it finds the lock lost; [Token] lets other systems refuse
-// that work.
+// Each run is a durable row with a lease, which its holder renews. The next run
+// starts only when that one has ended or expired, and a holder that cannot reach
+// the database stops its job well before then.
 //
-// It needs PostgreSQL 14 or later, reached directly: not through a pooler.
+// It needs PostgreSQL 14 or later, reached directly or through a pooler such as
+// PgBouncer in session or transaction mode. A store uses at most four connections.
+//
+// The guarantees survive a restart, and a failover to a synchronous standby. They
+// do not survive a failover to an asynchronous standby, or a restore from backup:
+// a run that the server has forgotten overlaps the next until its holder's next
+// renewal.
 package pglock

@@ -25,11 +25,11 @@ func TestHandoverStepByStep(t *testing.T) {
 	old, next, operator := open(t, url, "old"), open(t, url, "new"), open(t, url, "laptop")
 	succeeds(t, old.Job("job"))
 	require.NoError(t, operator.Assign(ctx, "job", "old"))
-	assert.ErrorIs(t, outcome(t, job.Skipped, next.Job("job"), job.Wait(job.Forever)), pglock.ErrNotExecutor)
+	assert.ErrorIs(t, outcome(t, job.Skipped, next.Job("job"), job.Wait(time.Hour)), pglock.ErrNotExecutor)
 
 	live := begin(t, old.Job("job"), testkit.Path(t)).running(t)
-	waiter := testkit.Go(func() job.Result { return job.Run(ctx, old.Job("job"), nothing, job.Wait(job.Forever)) })
-	untilQueued(t, url, 1)
+	waiter := testkit.Go(func() job.Result { return job.Run(ctx, old.Job("job"), nothing, job.Wait(time.Hour)) })
+	untilSQL(t, url, countListeners, "1")
 	require.NoError(t, operator.Freeze(ctx, "job"))
 	assert.ErrorIs(t, outcome(t, job.Skipped, next.Job("job", pglock.Slot(noon))), pglock.ErrNotExecutor)
 	assert.ErrorIs(t, operator.Assign(ctx, "job", "new"), joblock.ErrBusy)
@@ -41,7 +41,7 @@ func TestHandoverStepByStep(t *testing.T) {
 	assert.Equal(t, []any{pglock.Frozen, "old", "old", int64(2)}, []any{s.Gate, s.Executor, s.Live.Host, s.Live.Token})
 	assert.Equal(t, []any{"new", 1, true}, []any{s.Hosts[0].Name, s.Hosts[0].Refusals, noon.Equal(s.Hosts[0].RefusedSlot)})
 	listed := testkit.Must(operator.List(ctx))
-	s.Hosts = nil
+	s.Hosts, s.Now = nil, listed[0].Now
 	assert.Equal(t, []pglock.Status{s}, listed)
 
 	drained := testkit.Go(func() error { return operator.Drain(ctx, "job") })
@@ -61,20 +61,6 @@ func TestHandoverStepByStep(t *testing.T) {
 		assert.WithinDuration(t, time.Now(), step.At, testkit.Patience)
 	}
 	assert.Equal(t, []string{"assign to any host", "assign to new", "drain ", "freeze ", "assign to old"}, steps)
-}
-
-func TestTyposChangeNothing(t *testing.T) {
-	store, ctx := open(t, database(t), "a"), t.Context()
-	succeeds(t, store.Job("job"))
-	_, statusErr := store.Status(ctx, "jbo")
-	for _, err := range []error{statusErr, store.Freeze(ctx, "jbo"), store.Drain(ctx, "jbo"), store.Assign(ctx, "jbo", "a"), store.Resolve(ctx, "jbo", pglock.Done)} {
-		assert.ErrorContains(t, err, `"jbo": no host has tried`)
-	}
-	assert.ErrorContains(t, store.Assign(ctx, "job", "A"), `latest hosts are ["a"]`)
-	assert.ErrorContains(t, store.Handover(ctx, "job", "A"), `never tried`)
-	assert.ErrorContains(t, store.Assign(ctx, "job", ""), `empty`)
-	assert.ErrorContains(t, store.Resolve(ctx, "job", pglock.Retry), "nothing to resolve")
-	assert.Equal(t, pglock.AnyHost, status(t, store).Gate)
 }
 
 func TestRefusedHostNeverCostsTheExecutorItsRun(t *testing.T) {

@@ -45,10 +45,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var (
-	noon    = time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
-	errBoom = errors.New("boom")
-)
+var noon = time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
 
 // database returns the URL of an empty database, and lets t run in parallel.
 func database(t *testing.T) string {
@@ -69,37 +66,57 @@ func open(t *testing.T, url, host string, opts ...pglock.Option) *pglock.Store {
 	t.Helper()
 	store, err := pglock.Open(t.Context(), url, append(opts, pglock.Host(host))...)
 	require.NoError(t, err)
-	// Not waited for: after a silence, pgx lingers over the connection.
-	t.Cleanup(func() { go store.Close() })
+	t.Cleanup(func() { _ = store.Close() })
 	return store
 }
+
+const (
+	here           = `(SELECT oid FROM pg_database WHERE datname = current_database())`
+	countListeners = `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock' AND granted AND database = ` + here
+	terminateAll   = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pglock' AND datid = ` + here
+)
 
 // sql runs statements on a connection of its own, and returns the first value.
 func sql(t *testing.T, url, statements string) string {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), url)
+	value, err := trySQL(t, url, statements)
 	require.NoError(t, err)
-	defer conn.Close(t.Context())
-	results, err := conn.PgConn().Exec(t.Context(), statements).ReadAll()
-	require.NoError(t, err)
-	if len(results[0].Rows) == 0 {
-		return ""
-	}
-	return string(results[0].Rows[0][0])
+	return value
 }
 
-const (
-	here          = `(SELECT oid FROM pg_database WHERE datname = current_database())`
-	countAdvisory = `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND database = ` + here
-	terminateAll  = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pglock' AND datid = ` + here
-)
+func trySQL(t *testing.T, url, statements string) (string, error) {
+	conn, err := pgx.Connect(t.Context(), url)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close(t.Context())
+	results, err := conn.PgConn().Exec(t.Context(), statements).ReadAll()
+	if err != nil || len(results[0].Rows) == 0 {
+		return "", err
+	}
+	return string(results[0].Rows[0][0]), nil
+}
 
-func untilQueued(t *testing.T, url string, waiters int) {
+// untilSQL waits until a query gives want.
+func untilSQL(t *testing.T, url, query, want string) {
 	t.Helper()
-	testkit.Until(t, "they wait in the server", func() bool { return sql(t, url, countAdvisory+` AND NOT granted`) == fmt.Sprint(waiters) })
+	testkit.Until(t, query+" gives "+want, func() bool {
+		value, _ := trySQL(t, url, query)
+		if value != want {
+			time.Sleep(20 * time.Millisecond) // a connection is dear
+		}
+		return value == want
+	})
+}
+
+// untilTried waits until host has found a job busy or refused, and so waits for it.
+func untilTried(t *testing.T, url, host string) {
+	t.Helper()
+	untilSQL(t, url, `SELECT count(*) > 0 FROM joblock.host WHERE name = '`+host+`'`, "t")
 }
 
 func nothing(context.Context) error { return nil }
+func fail(context.Context) error    { return errors.New("boom") }
 
 // outcome requires that running an empty job under l ends as wanted.
 func outcome(t *testing.T, want job.Outcome, l job.Locker, opts ...job.Option) error {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -31,34 +32,26 @@ func TestSkipWaitAndStandby(t *testing.T) {
 	succeeds(t, b.Job("another job"))
 
 	standby := begin(t, b.Job("job"), witness, job.Wait(job.Forever))
-	untilQueued(t, url, 1)
+	untilSQL(t, url, countListeners, "1")
 	first.succeeds(t)
 	assert.EqualValues(t, 2, testkit.Receive(t, standby.started))
 	standby.succeeds(t)
-	assert.Equal(t, "0", sql(t, url, countAdvisory))
 	_, ok := pglock.Token(t.Context())
 	assert.False(t, ok)
 }
 
-func TestHostThatComesStraightBackWaitsItsTurn(t *testing.T) {
+func TestHostThatComesStraightBackLetsAWaiterGoFirst(t *testing.T) {
 	url, witness := database(t), testkit.Path(t)
-	locks := []job.Locker{open(t, url, "a").Job("job"), open(t, url, "b").Job("job")}
-	current := begin(t, locks[0], witness).running(t)
-	next := begin(t, locks[1], witness, job.Wait(job.Forever))
-	for i := range 10 {
-		untilQueued(t, url, 1)
-		current.succeeds(t)
-		current, next = next, begin(t, locks[i%2], witness, job.Wait(job.Forever))
-		current.running(t)
+	eager := open(t, url, "eager").Job("job")
+	current := begin(t, eager, witness).running(t)
+	waiter := begin(t, open(t, url, "patient").Job("job"), witness, job.Wait(job.Forever))
+	untilSQL(t, url, countListeners, "1")
+	current.succeeds(t)
+	waiter.finish()
+	for range 10 {
+		succeeds(t, eager, job.Wait(job.Forever))
 	}
-}
-
-func TestHolderAndWaiterUseOneConnectionEach(t *testing.T) {
-	url, witness := database(t), testkit.Path(t)
-	begin(t, open(t, url, "a").Job("job"), witness).running(t)
-	begin(t, open(t, url, "b").Job("job"), witness, job.Wait(job.Forever))
-	untilQueued(t, url, 1)
-	assert.Equal(t, "2", sql(t, url, `SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pglock' AND datid = `+here))
+	assert.Less(t, testkit.Receive(t, waiter.started), int64(6), "a loaded machine may cost it a turn or two")
 }
 
 func TestEndedWaitsLeaveNothing(t *testing.T) {
@@ -69,13 +62,13 @@ func TestEndedWaitsLeaveNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancelled := testkit.Go(func() job.Result { return job.Run(ctx, b.Job("job"), nothing, job.Wait(job.Forever)) })
 	closed := testkit.Go(func() job.Result { return job.Run(t.Context(), b.Job("job"), nothing, job.Wait(job.Forever)) })
-	untilQueued(t, url, 2)
+	untilTried(t, url, "b")
 	cancel()
 	assert.ErrorIs(t, ended(t, job.Canceled, testkit.Receive(t, cancelled)), context.Canceled)
 	require.NoError(t, b.Close())
 	assert.ErrorContains(t, ended(t, job.LockFailed, testkit.Receive(t, closed)), "store is closed")
 	assert.ErrorContains(t, outcome(t, job.LockFailed, b.Job("job")), "store is closed")
-	untilQueued(t, url, 0)
+	untilSQL(t, url, countListeners, "0")
 	first.succeeds(t)
 
 	// Wherever a cancellation lands, the job either runs or leaves no row.
@@ -87,11 +80,14 @@ func TestEndedWaitsLeaveNothing(t *testing.T) {
 		require.Contains(t, []job.Outcome{job.Succeeded, job.Canceled}, r.Outcome, r.Err)
 	}
 	assert.Equal(t, fmt.Sprint(ran), sql(t, url, `SELECT count(*) FROM joblock.run`))
-	assert.Equal(t, "0", sql(t, url, countAdvisory))
 }
 
 func TestHostsTakeTurnsWithRisingTokens(t *testing.T) {
-	url, witness := database(t), testkit.Path(t)
+	eachRoute(t, takeTurns)
+}
+
+func takeTurns(t *testing.T, url string) {
+	witness := testkit.Path(t)
 	var (
 		group  sync.WaitGroup
 		tokens = make(chan int64, 4*50)
@@ -116,34 +112,6 @@ func TestHostsTakeTurnsWithRisingTokens(t *testing.T) {
 	}
 }
 
-func TestLiveJobOutlastsItsLease(t *testing.T) {
-	url := database(t)
-	first := begin(t, open(t, url, "a", pglock.Lease(shortLease)).Job("job"), testkit.Path(t)).running(t)
-	outlast(t, open(t, url, "b", pglock.Lease(shortLease)).Job("job", pglock.Repeatable()))
-	first.succeeds(t)
-}
-
-func TestSlotRunsOnce(t *testing.T) {
-	url := database(t)
-	a, b := open(t, url, "a"), open(t, url, "b")
-	succeeds(t, a.Job("job", pglock.Slot(noon)))
-	r := job.Run(t.Context(), b.Job("job", pglock.Slot(noon.In(time.FixedZone("", 3600)))), nothing, job.Wait(time.Hour))
-	assert.ErrorIs(t, ended(t, job.Skipped, r), pglock.ErrSlotDone)
-	assert.Zero(t, r.ExitCode())
-
-	earlier := pglock.Slot(noon.Add(-time.Hour))
-	assert.Equal(t, job.Failed, job.Run(t.Context(), b.Job("job", earlier), func(context.Context) error { return errBoom }).Outcome)
-	assert.ErrorIs(t, outcome(t, job.Skipped, a.Job("job", earlier, pglock.Repeatable())), pglock.ErrSlotDone)
-	require.NoError(t, a.Resolve(t.Context(), "job", pglock.Retry))
-
-	first := begin(t, a.Job("job", earlier), testkit.Path(t)).running(t)
-	second := testkit.Go(func() job.Result { return job.Run(t.Context(), b.Job("job", earlier), nothing, job.Wait(job.Forever)) })
-	untilQueued(t, url, 1)
-	first.succeeds(t)
-	assert.ErrorIs(t, ended(t, job.Skipped, testkit.Receive(t, second)), pglock.ErrSlotDone)
-	assert.Equal(t, "0", sql(t, url, countAdvisory))
-}
-
 func TestScheduleRunsOnce(t *testing.T) {
 	url := database(t)
 	a, b := open(t, url, "a"), open(t, url, "b")
@@ -155,26 +123,76 @@ func TestScheduleRunsOnce(t *testing.T) {
 
 	sql(t, url, `UPDATE joblock.run SET slot = slot - interval '2 hours'`) // as a host further east has it
 	assert.ErrorContains(t, outcome(t, job.LockFailed, b.Job("job", pglock.Schedule(spec))), "CRON_TZ")
+	require.NoError(t, a.Resolve(t.Context(), "job", pglock.Rezone))
+	succeeds(t, b.Job("job", pglock.Schedule(spec)))
 }
 
-func TestOldRunsArePrunedAndTheirSlotsStayDone(t *testing.T) {
+func TestInterruptedAndFailedSlotsRunAgainByTheStartRule(t *testing.T) {
+	store, slot := open(t, database(t), "a"), pglock.Slot(noon)
+	ctx, interrupt := context.WithCancel(t.Context())
+	_ = ended(t, job.Canceled, job.Run(ctx, store.Job("job", slot, pglock.Repeatable()), func(ctx context.Context) error {
+		interrupt()
+		return ctx.Err()
+	}))
+	_ = ended(t, job.Failed, job.Run(t.Context(), store.Job("job", slot, pglock.Repeatable()), fail))
+
+	r := job.Run(t.Context(), store.Job("job", slot, pglock.Repeatable(), pglock.Attempts(2)), nothing)
+	assert.ErrorIs(t, r.Err, pglock.ErrSlotFailed)
+	assert.Equal(t, 75, r.ExitCode())
+	succeeds(t, store.Job("job", slot, pglock.Attempts(3)))
+}
+
+func TestPruningKeepsSlotsDoneTheLastSuccessAndTheFailures(t *testing.T) {
 	url := database(t)
 	store := open(t, url, "a")
 	future := pglock.Slot(time.Now().AddDate(50, 0, 0))
 	succeeds(t, store.Job("job", future))
-	sql(t, url, `
-		INSERT INTO joblock.run (job_id, token, slot, host, started, expires, state)
-		SELECT 1, n, '2026-06-01 12:00Z'::timestamptz + n * interval '1 minute', 'a', now(), now(), 'ok' FROM generate_series(2, 1087) n;
-		UPDATE joblock.job SET last_token = 1087;
-		INSERT INTO joblock.host (job_id, name, seen) VALUES (1, 'retired', '2020-01-01')`)
 	succeeds(t, store.Job("job"))
+	lastSuccess := status(t, store).Runs[0].Ended
+	sql(t, url, `
+		INSERT INTO joblock.run (job_id, token, slot, host, started, expires, state, outcome)
+		SELECT 1, n, '2026-06-01 12:00Z'::timestamptz + n * interval '1 minute', 'a', now(), now(), 'failed', 'failed' FROM generate_series(3, 1250) n;
+		UPDATE joblock.job SET last_token = 1250;
+		INSERT INTO joblock.host (job_id, name, seen) VALUES (1, 'retired', '2020-01-01')`)
+	_ = ended(t, job.Failed, job.Run(t.Context(), store.Job("job"), fail))
 
-	assert.Equal(t, "1001", sql(t, url, `SELECT count(*) FROM joblock.run`))
-	assert.Len(t, status(t, store).Hosts, 1)
-	for _, slot := range []pglock.JobOption{future, pglock.Slot(noon.Add(2 * time.Minute)), pglock.Slot(noon.Add(88 * time.Minute)), pglock.Slot(noon.Add(89 * time.Minute))} {
+	assert.Equal(t, "1003", sql(t, url, `SELECT count(*) FROM joblock.run`))
+	s := status(t, store)
+	assert.Equal(t, []any{lastSuccess, 1249, 1}, []any{s.LastSuccess, s.Failures, len(s.Hosts)})
+	for _, slot := range []pglock.JobOption{future, pglock.Slot(noon.Add(3 * time.Minute)), pglock.Slot(noon.Add(250 * time.Minute)), pglock.Slot(noon.Add(251 * time.Minute))} {
 		assert.ErrorIs(t, outcome(t, job.Skipped, store.Job("job", slot)), pglock.ErrSlotDone)
 	}
 	succeeds(t, store.Job("job", pglock.Slot(noon.AddDate(0, 0, 1))))
+}
+
+func TestOnlyAWaiterMakesHoldersNotify(t *testing.T) {
+	url, witness := database(t), testkit.Path(t)
+	a := open(t, url, "a")
+	spy := testkit.Must(pgx.Connect(t.Context(), url))
+	defer spy.Close(t.Context())
+	testkit.Must(spy.Exec(t.Context(), `LISTEN joblock`))
+
+	first := begin(t, a.Job("awaited"), witness).running(t)
+	waiter := begin(t, open(t, url, "b").Job("awaited"), witness, job.Wait(job.Forever))
+	untilSQL(t, url, countListeners, "1")
+	succeeds(t, a.Job("unheard"))
+	first.succeeds(t)
+	assert.Equal(t, "awaited", testkit.Must(spy.WaitForNotification(t.Context())).Payload)
+	waiter.running(t).succeeds(t)
+}
+
+// Their requests share batches.
+func TestNameThatTheDatabaseCannotHoldFailsOnlyItsOwnJob(t *testing.T) {
+	url := database(t)
+	name := fmt.Sprint("latin", time.Now().UnixNano())
+	sql(t, url, `CREATE DATABASE `+name+` ENCODING 'LATIN1' TEMPLATE template0`)
+	store := open(t, url+"&dbname="+name, "a")
+	var group sync.WaitGroup
+	for i := range 20 {
+		group.Go(func() { assert.NoError(t, job.Run(t.Context(), store.Job(fmt.Sprint("café", i)), nothing).Err) })
+		group.Go(func() { assert.ErrorContains(t, job.Run(t.Context(), store.Job("日次"), nothing).Err, "LATIN1") })
+	}
+	group.Wait()
 }
 
 func TestNamesAreData(t *testing.T) {
@@ -192,20 +210,4 @@ func TestNamesAreData(t *testing.T) {
 		listed = append(listed, s.Name)
 	}
 	assert.ElementsMatch(t, names, listed)
-}
-
-func TestMistakesAreNeverSkips(t *testing.T) {
-	store := open(t, database(t), "a")
-	for reason, l := range map[string]job.Locker{
-		"empty":               store.Job(" "),
-		"limit is 512":        store.Job(strings.Repeat("x", 1<<20)),
-		"not UTF-8":           store.Job("a\xff"),
-		"not UTF-8 text":      store.Job("a\x00"),
-		"zero time":           store.Job("job", pglock.Slot(time.Time{})),
-		"not both":            store.Job("job", pglock.Slot(noon), pglock.Schedule("@daily")),
-		"bad cron expression": store.Job("job", pglock.Schedule("61 * * * *")),
-	} {
-		assert.ErrorContains(t, outcome(t, job.LockFailed, l), reason)
-	}
-	assert.Empty(t, testkit.Must(store.List(t.Context())))
 }

@@ -2,8 +2,8 @@ package pgtest
 
 import (
 	"bytes"
-	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -11,7 +11,7 @@ import (
 	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
-// Proxy stands between a client and a Server, to fail as a network does.
+// Proxy stands between a client and a Server or a Pooler, to fail as a network does.
 type Proxy struct {
 	Port int
 	URL  string // the database's, by way of the proxy
@@ -20,10 +20,10 @@ type Proxy struct {
 	trigger atomic.Pointer[string]
 }
 
-// Proxy returns a proxy to the database at url, until the test ends.
-func (s *Server) Proxy(t testing.TB, url string) *Proxy {
+// NewProxy returns a proxy to the database at url, until the test ends.
+func NewProxy(t testing.TB, url string) *Proxy {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	address := fmt.Sprint("127.0.0.1:", s.Port)
+	address := strings.Trim(hostsOfURL.FindString(url), "@/")
 	port := listener.Addr().(*net.TCPAddr).Port
 	p := &Proxy{Port: port, URL: Via(url, port)}
 	var (

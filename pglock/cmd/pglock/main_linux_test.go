@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -80,6 +81,63 @@ func TestUsage(t *testing.T) {
 	o.expect("status nothing", 1, `no host has tried`)
 }
 
+func TestPasswordAppearsNowhere(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run job true", 0, `succeeded`)
+	for _, line := range []string{"run DSN true", "run job DSN", "run --as DSN job true", "status DSN", "assign job DSN", "handover job DSN", "resolve job DSN", "check DSN"} {
+		for _, dsn := range []string{o.url, "host=127.0.0.1 Password=" + pgtest.Password} {
+			o.expect(strings.Replace(strings.ReplaceAll(line, " ", "|"), "DSN", dsn, 1), 64, ``)
+		}
+	}
+	for _, slip := range []string{"user= Password=", "application_name= password="} {
+		o.expect("list|--dsn|"+slip+pgtest.Password, 1, `malformed`)
+		o.expect("run|--dsn|"+slip+pgtest.Password+"|job|true", 73, `malformed`)
+	}
+	o.expect("list", 0, `^.*\njob .*\n$`)
+	assert.NotContains(t, testkit.Read(t, filepath.Join(pgtest.Shared(t).Dir, "log")), pgtest.Password)
+}
+
+func TestErrorsNameTheirCause(t *testing.T) {
+	o := newOperator(t)
+	o.expect("list -d "+o.url+"&sslmode=verify-full&sslrootcert=/missing.crt", 1, `/missing.crt: no such file`)
+	o.expect("status nothing --json", 1, `^\{"error":".*no host has tried.*"\}\n$`)
+	o.expect("resolve job maybe", 64, `done`)
+	o.expect("help run", 0, `--schedule`)
+}
+
+func TestMonitoringAndForget(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run job true", 0, `succeeded`)
+	o.expect("check job --max-age 1h", 0, `OK`)
+	o.expect("run job false", 1, `failed`)
+	o.expect("check job --max-age 1h", 2, `job`)
+	o.expect("metrics", 0, `joblock_last_success_timestamp_seconds\{.*"job".*\} 1`)
+	o.expect("forget job", 0, ``)
+	o.expect("check job", 3, `job`)
+}
+
+func TestStandbyRunsAJobThatIsHandedToIt(t *testing.T) {
+	o := newOperator(t)
+	o.expect("run --as old job true", 0, `succeeded`)
+	o.expect("assign job old", 0, `old`)
+	standby := testkit.Start(t, o.command("run", "--as", "new", "--standby", "job", "echo", "running"))
+	testkit.Until(t, "the standby has tried the job", func() bool { return strings.Contains(o.expect("status job --json", 0, ``), `"new"`) })
+	o.expect("handover job new", 0, `new`)
+	assert.Zero(t, standby.Expect("running").Exit())
+}
+
+func TestStandbyThatStartsInAnOutageWaits(t *testing.T) {
+	o := newOperator(t)
+	server := pgtest.New()
+	defer server.Remove()
+	url := server.Database()
+	server.Stop()
+	standby := testkit.Start(t, o.command("run", "-d", url, "--standby", "job", "echo", "running"))
+	o.expect("run -d "+url+" --wait 7s job true", 73, `cannot be reached.*refused`) // outlasts one Open
+	server.Start()
+	assert.Zero(t, standby.Expect("running").Exit())
+}
+
 func TestHandoverShowsWhatItWaitsFor(t *testing.T) {
 	o := newOperator(t)
 	o.expect("run --as new job true", 0, `succeeded`)
@@ -123,7 +181,7 @@ func TestCommandDiesWithPglock(t *testing.T) {
 
 func TestCommandIsDeadBeforeItsLeaseEnds(t *testing.T) {
 	o := newOperator(t)
-	proxy, life := pgtest.Shared(t).Proxy(t, o.url), testkit.Path(t)
+	proxy, life := pgtest.NewProxy(t, o.url), testkit.Path(t)
 	// A file lock is the witness: it lasts as long as any of the command does.
 	cut := o.command("run", "--dsn", proxy.URL, "--lease", "3s", "--grace", "1h", "job", testkit.Need(t, "flock"), life, "sh", "-c", stubborn)
 	p := testkit.Start(t, cut).Expect("running")

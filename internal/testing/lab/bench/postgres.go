@@ -5,7 +5,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +23,11 @@ const (
 	advisory   = "bare pg_advisory_lock"
 	polled     = "lease row, 500 ms"
 	twoCommits = "two durable commits"
+	pgPooled   = "pglock through PgBouncer"
+
+	lostJobs          = "jobs lost"
+	startSeconds      = "s to start all"
+	serverConnections = "connections"
 )
 
 // perURL returns a function that calls open once for each database.
@@ -68,15 +75,24 @@ func init() {
 	}
 }
 
-// onPostgres gives an experiment a server of its own, and a database for each
-// of setups, which gets its URL.
+// poolerPort is that of the PgBouncer, in transaction mode, in front of the server
+// of the experiment that is running.
+var poolerPort int
+
+// onPostgres gives an experiment a server and a pooler of its own, and a database
+// for each of setups, which gets its URL.
 func onPostgres(e experiment, setups ...func(url string)) experiment {
 	e.prepare = func() func() {
 		server := pgtest.New()
+		pooler := server.Pooler(pgtest.TransactionMode)
+		poolerPort = pooler.Port
 		for _, setup := range setups {
 			setup(server.Database())
 		}
-		return server.Remove
+		return func() {
+			pooler.Stop()
+			server.Remove()
+		}
 	}
 	return e
 }
@@ -118,6 +134,10 @@ func postgresExperiments() []experiment {
 			return figures{perCall: micros(time.Since(start)) / turns}
 		}
 	}
+	held := sync.OnceValue(func() []figures {
+		pooled := testkit.Go(func() figures { return holdJobs(many, 5000) })
+		return []figures{holdJobs(few, 5000), <-pooled}
+	})
 	cli := build("pglock/cmd/pglock")
 
 	return []experiment{onPostgres(experiment{
@@ -125,6 +145,7 @@ func postgresExperiments() []experiment {
 		subjects: map[string]func() figures{
 			pg:       func() figures { return handOff(pg, url, 60, settle, time.Millisecond) },
 			advisory: func() figures { return handOff(advisory, url, 60, settle, time.Millisecond) },
+			pgPooled: func() figures { return handOff(pg, pgtest.Via(url, poolerPort), 11, settle, 300*time.Millisecond) },
 			polled:   func() figures { return handOff(polled, url, 11, settle, 490*time.Millisecond) },
 			twoCommits: func() figures {
 				return sampled(60, func() time.Duration {
@@ -136,7 +157,10 @@ func postgresExperiments() []experiment {
 				})
 			},
 		},
-		rows: []row{{medianUS, pg, polled, timesBetter(100)}, {medianUS, pg, twoCommits, atMost(2)}, {medianUS, pg, advisory, target{}}},
+		rows: []row{
+			{medianUS, pg, polled, timesBetter(100)}, {medianUS, pg, twoCommits, atMost(2)}, {medianUS, pg, advisory, target{}},
+			{medianUS, pgPooled, "", atMost(150_000)},
+		},
 	}, func(made string) {
 		url = made
 		execute(url, `CREATE TABLE lease AS SELECT NULL::timestamptz AS until`)
@@ -165,5 +189,53 @@ func postgresExperiments() []experiment {
 			INSERT INTO joblock.run (job_id, token, slot, host, started, expires, state)
 			SELECT 1, n, now() - interval '1 year' + n * interval '1 minute', 'host', now(), now(), 'ok' FROM generate_series(2, 100000) n;
 			UPDATE joblock.job SET last_token = 100000`)
-	})}
+	}), onPostgres(experiment{
+		name: "one process holds many jobs for a lease",
+		// Each takes over half a minute, so they run together, and once for all rounds.
+		subjects: map[string]func() figures{
+			"5,000 jobs": func() figures { return held()[0] }, "5,000 jobs through PgBouncer": func() figures { return held()[1] },
+		},
+		rows: []row{
+			{lostJobs, "5,000 jobs", "", atMost(0)}, {serverConnections, "5,000 jobs", "", atMost(4)}, {startSeconds, "5,000 jobs", "", target{}},
+			{lostJobs, "5,000 jobs through PgBouncer", "", atMost(0)},
+		},
+	}, func(made string) { few = made }, func(made string) { many = pgtest.Via(made, poolerPort) })}
+}
+
+// holdJobs starts jobs at once from one store, and keeps them all for longer than
+// the default lease. A job that does not start or end well counts as lost.
+func holdJobs(url string, jobs int) figures {
+	var (
+		started, ended sync.WaitGroup
+		lost           atomic.Int64
+	)
+	store, finish, began := testkit.Must(pglock.Open(live, url)), make(chan struct{}), time.Now()
+	defer store.Close()
+	started.Add(jobs)
+	for i := range jobs {
+		ended.Go(func() {
+			arrive := sync.OnceFunc(started.Done)
+			defer arrive()
+			result := job.Run(live, store.Job(fmt.Sprint(i)), func(context.Context) error {
+				arrive()
+				<-finish
+				return nil
+			}, job.Logger(slog.New(slog.DiscardHandler)))
+			if result.Outcome != job.Succeeded || result.ReleaseErr != nil {
+				lost.Add(1)
+			}
+		})
+	}
+	started.Wait()
+	took := time.Since(began)
+	observer, connections := testkit.Must(pgx.Connect(live, url)), int64(0)
+	defer observer.Close(live)
+	for range 31 {
+		const ours = `SELECT FROM pg_stat_activity WHERE application_name = 'pglock' AND datname = current_database()`
+		connections = max(connections, testkit.Must(observer.Exec(live, ours)).RowsAffected())
+		time.Sleep(time.Second)
+	}
+	close(finish)
+	ended.Wait()
+	return figures{lostJobs: float64(lost.Load()), serverConnections: float64(connections), startSeconds: took.Seconds()}
 }

@@ -1,0 +1,17 @@
+package pglock
+
+import (
+	"context"
+
+	"github.com/joblock/joblock/ledger"
+)
+
+// OpenBackend returns the Backend that Open would put under a Store.
+func OpenBackend(ctx context.Context, dsn string) (ledger.Backend, error) {
+	config, err := parseDSN(dsn)
+	if err != nil {
+		return nil, err
+	}
+	b := newBackend(config)
+	return b, b.setUp(ctx)
+}

@@ -1,0 +1,108 @@
+package pglock
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// idleFor is how long an unused connection stays open.
+	idleFor = 10 * time.Second
+	// idleIfCrowded is enough for the next request of a start to find it.
+	idleIfCrowded = 50 * time.Millisecond
+)
+
+// pool lends up to a fixed number of connections. Unlike a pgxpool.Pool it
+// connects within the borrower's deadline, and a connection that went silent
+// gives up its place at once, so a renewal can move to a promoted standby in
+// time.
+type pool struct {
+	config *pgxpool.Config
+	lent   chan struct{} // holds a value for each borrower
+
+	mu     sync.Mutex
+	idle   []*conn // guarded by mu; the last one was used last
+	closed bool    // guarded by mu
+}
+
+func newPool(config *pgxpool.Config, size int) *pool {
+	return &pool{config: config, lent: make(chan struct{}, size)}
+}
+
+// use lends fn a connection, which is closed if fn fails. It marks the errors of
+// an outage for the ledger.
+func (p *pool) use(ctx context.Context, fn func(*conn) error) (err error) {
+	defer func() { err = markOutage(err) }()
+	select {
+	case p.lent <- struct{}{}:
+		defer func() { <-p.lent }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	c := p.take()
+	if c == nil {
+		if c, err = connect(ctx, p.config); err != nil {
+			return err
+		}
+	}
+	if err := fn(c); err != nil {
+		c.close()
+		p.closeIdle() // what broke one has most likely broken the others
+		return err
+	}
+	p.put(c)
+	return nil
+}
+
+// take returns an idle connection, or nil.
+func (p *pool) take() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	c := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	c.idle.Stop()
+	return c
+}
+
+func (p *pool) put(c *conn) {
+	stay := idleFor
+	if c.crowded {
+		stay = idleIfCrowded
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		c.close()
+		return
+	}
+	p.idle = append(p.idle, c)
+	c.idle = time.AfterFunc(stay, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle, c); i >= 0 {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			c.close()
+		}
+	})
+}
+
+func (p *pool) closeIdle() {
+	for c := p.take(); c != nil; c = p.take() {
+		c.close()
+	}
+}
+
+// close closes the idle connections, and the others as they come back.
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.closeIdle()
+}
