@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Lock is a granted lock, from /proc/locks or from a descriptor's fdinfo.
@@ -15,44 +17,41 @@ type Lock struct {
 	Start, End int64 // the first and the last byte
 }
 
-// Locks returns the kernel's table of locks. The kernel hands it out a page at
-// a time, so a long table that is changing can miss a line: steady reports
-// that this was not the case.
-func Locks() (locks []Lock, steady bool, err error) {
-	text, pieces, err := read("/proc/locks")
-	if err != nil || pieces <= 1 {
-		return parseLocks(text, ""), err == nil, err
-	}
-	again, _, err := read("/proc/locks")
-	return parseLocks(again, ""), again == text, err
-}
-
-// parseLocks reads the lines that start with prefix and go on like
+// parseLock reads what follows the number in a line like
 //
 //	1: FLOCK  ADVISORY  WRITE 4321 fd:01:131090 0 EOF
 //
-// It passes over leases, and over waiters, which have "->" after the number.
-func parseLocks(text, prefix string) (locks []Lock) {
-	for line := range strings.Lines(text) {
-		line, ok := strings.CutPrefix(line, prefix)
-		if !ok {
-			continue
-		}
-		f := strings.Fields(line)
-		if len(f) != 8 || (f[1] != "FLOCK" && f[1] != "POSIX" && f[1] != "OFDLCK") {
-			continue
-		}
-		l := Lock{Fcntl: f[1] != "FLOCK", Shared: f[3] == "READ", End: math.MaxInt64}
-		l.PID, _ = strconv.Atoi(f[4])
-		if colon := strings.LastIndexByte(f[5], ':'); colon >= 0 {
-			l.Dev = device(f[5][:colon], 16)
-			l.Ino, _ = strconv.ParseUint(f[5][colon+1:], 10, 64)
-		}
-		l.Start, _ = strconv.ParseInt(f[6], 10, 64)
-		if f[7] != "EOF" {
-			l.End, _ = strconv.ParseInt(f[7], 10, 64)
-		}
-		locks = append(locks, l)
+// It reports false for a lease, and for a waiter, which has "->" after the number.
+func parseLock(text string) (Lock, bool) {
+	f := strings.Fields(text)
+	if len(f) != 7 || (f[0] != "FLOCK" && f[0] != "POSIX" && f[0] != "OFDLCK") {
+		return Lock{}, false
 	}
-	return locks
+	l := Lock{Fcntl: f[0] != "FLOCK", Shared: f[2] == "READ", End: math.MaxInt64}
+	l.PID, _ = strconv.Atoi(f[3])
+	if colon := strings.LastIndexByte(f[4], ':'); colon >= 0 {
+		l.Dev = device(f[4][:colon], 16)
+		l.Ino, _ = strconv.ParseUint(f[4][colon+1:], 10, 64)
+	}
+	l.Start, _ = strconv.ParseInt(f[5], 10, 64)
+	if f[6] != "EOF" {
+		l.End, _ = strconv.ParseInt(f[6], 10, 64)
+	}
+	return l, true
+}
+
+// parseFDInfo reads /proc/PID/fdinfo/FD.
+func parseFDInfo(fd int, text string) Descriptor {
+	offset, _ := strconv.ParseInt(field(text, "pos"), 10, 64)
+	flags, _ := strconv.ParseInt(field(text, "flags"), 8, 64)
+	d := Descriptor{FD: fd, Offset: offset, Inheritable: flags&unix.O_CLOEXEC == 0}
+	for line := range strings.Lines(text) {
+		if line, isLock := strings.CutPrefix(line, "lock:"); isLock {
+			_, line, _ = strings.Cut(line, ":")
+			if l, ok := parseLock(line); ok {
+				d.Locks = append(d.Locks, l)
+			}
+		}
+	}
+	return d
 }

@@ -17,15 +17,19 @@ type Mount struct {
 
 // MountOf returns the mount through which this process opened fd.
 func MountOf(fd int) (Mount, error) {
-	info, _, err := read("/proc/self/fdinfo/" + strconv.Itoa(fd))
+	info, err := read("/proc/self/fdinfo/" + strconv.Itoa(fd))
 	if err != nil {
 		return Mount{}, err
 	}
-	mounts, _, err := read("/proc/self/mountinfo")
+	mounts, err := read("/proc/self/mountinfo")
 	if err != nil {
 		return Mount{}, err
 	}
-	id := field(info, "mnt_id")
+	return parseMount(mounts, field(info, "mnt_id"))
+}
+
+// parseMount finds the mount with the given ID in the text of mountinfo.
+func parseMount(mounts, id string) (Mount, error) {
 	for line := range strings.Lines(mounts) {
 		if !strings.HasPrefix(line, id+" ") {
 			continue

@@ -1,6 +1,8 @@
 package proc
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -23,7 +25,7 @@ func PIDs(from int) (pids []int, err error) {
 
 // LastPID returns the ID that the kernel gave out last, or 0.
 func LastPID() int {
-	text, _, _ := read("/proc/loadavg")
+	text, _ := read("/proc/loadavg")
 	pid, _ := strconv.Atoi(strings.TrimSpace(text[strings.LastIndexByte(text, ' ')+1:]))
 	return pid
 }
@@ -51,23 +53,31 @@ type Process struct {
 
 // Stat describes a process.
 func Stat(pid int) (Process, error) {
-	text, _, err := read(path(pid, "stat"))
+	text, err := read(path(pid, "stat"))
 	if err != nil {
 		return Process{}, err
-	}
-	// 4321 (any name) S 1 4321 ...; proc(5) numbers the state as field 3.
-	left, right := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	fields := strings.Fields(text[right+1:])
-	if left < 0 || right < left || len(fields) < 20 {
-		return Process{}, fmt.Errorf("cannot parse %s", path(pid, "stat"))
-	}
-	number := func(field int) int64 {
-		n, _ := strconv.ParseInt(fields[field-3], 10, 64)
-		return n
 	}
 	var uptime unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
 		return Process{}, err
+	}
+	process, ok := parseStat(text, time.Now().Round(0).Add(-time.Duration(uptime.Nano())))
+	if !ok {
+		return Process{}, fmt.Errorf("cannot parse %s", path(pid, "stat"))
+	}
+	return process, nil
+}
+
+func parseStat(text string, boot time.Time) (Process, bool) {
+	// 4321 (any name) S 1 4321 ...; proc(5) numbers the state as field 3.
+	left, right := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
+	fields := strings.Fields(text[right+1:])
+	if left < 0 || right < left || len(fields) < 31 {
+		return Process{}, false
+	}
+	number := func(field int) int64 {
+		n, _ := strconv.ParseInt(fields[field-3], 10, 64)
+		return n
 	}
 	const tick = time.Second / 100 // USER_HZ
 	return Process{
@@ -77,17 +87,29 @@ func Stat(pid int) (Process, error) {
 		Parent:  int(number(4)),
 		Group:   int(number(5)),
 		Session: int(number(6)),
-		Started: time.Now().Round(0).Add(time.Duration(number(22))*tick - time.Duration(uptime.Nano())),
+		Started: boot.Add(time.Duration(number(22)) * tick),
 
 		StartTicks: number(22),
 		Loaded:     number(26) != 0,
 		Ignored:    uint64(number(33)),
-	}, nil
+	}, true
 }
+
+// Users returns the real and the effective user of a process.
+func Users(pid int) (realUser, effectiveUser int, err error) {
+	text, err := read(path(pid, "status"))
+	if err == nil {
+		_, err = fmt.Sscan(field(text, "Uid"), &realUser, &effectiveUser)
+	}
+	return realUser, effectiveUser, err
+}
+
+// Gone reports whether err says that a process or a descriptor no longer exists.
+func Gone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
 
 // Command returns a process's arguments, joined by spaces, or "".
 func Command(pid int) string {
-	text, _, _ := read(path(pid, "cmdline"))
+	text, _ := read(path(pid, "cmdline"))
 	return strings.ReplaceAll(strings.TrimRight(text, "\x00"), "\x00", " ")
 }
 
@@ -109,23 +131,27 @@ func FDs(pid int) (fds []int, err error) {
 // names it, is wanted. If among is not nil it looks only at those numbers, which
 // is several times faster.
 func Descriptors(pid int, among []int, wanted func(dev, ino uint64) bool) (found []Descriptor, err error) {
-	var denied error
+	var missed error // why a descriptor could not be read
 	look := func(dir int, name string, fd int) {
 		// From the cache only: a process may have a file open on a dead server.
 		var stat unix.Statx_t
 		if err := unix.Statx(dir, name, unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &stat); err != nil {
-			if os.IsPermission(err) {
-				denied = err
+			if os.IsPermission(err) || err == unix.ENOMEM {
+				missed = err
 			}
 			return
 		}
 		if !wanted(unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino) {
 			return
 		}
-		info, _, _ := read(path(pid, "fdinfo/"+strconv.Itoa(fd))) // empty if closed meanwhile
-		offset, _ := strconv.ParseInt(field(info, "pos"), 10, 64)
-		flags, _ := strconv.ParseInt(field(info, "flags"), 8, 64)
-		found = append(found, Descriptor{fd, offset, flags&unix.O_CLOEXEC == 0, parseLocks(info, "lock:")})
+		info, err := read(path(pid, "fdinfo/"+strconv.Itoa(fd)))
+		if err != nil {
+			if !Gone(err) {
+				missed = err
+			}
+			return
+		}
+		found = append(found, parseFDInfo(fd, info))
 	}
 	for _, fd := range among {
 		look(unix.AT_FDCWD, path(pid, "fd/"+strconv.Itoa(fd)), fd)
@@ -133,8 +159,5 @@ func Descriptors(pid int, among []int, wanted func(dev, ino uint64) bool) (found
 	if among == nil {
 		err = list(path(pid, "fd"), 0, func(dir, fd int) { look(dir, strconv.Itoa(fd), fd) })
 	}
-	if err == nil && len(found) == 0 {
-		err = denied
-	}
-	return found, err
+	return found, cmp.Or(err, missed)
 }

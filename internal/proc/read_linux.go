@@ -1,9 +1,9 @@
 package proc
 
 import (
+	"bytes"
 	"io"
 	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -12,26 +12,19 @@ import (
 
 func path(pid int, rest string) string { return "/proc/" + strconv.Itoa(pid) + "/" + rest }
 
-// read returns a file of /proc and the number of pieces that it came in: the
-// kernel makes each piece at a moment of its own.
-func read(name string) (text string, pieces int, err error) {
+// read returns a file of /proc.
+func read(name string) (string, error) {
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return "", 0, &fs.PathError{Op: "open", Path: name, Err: err}
+		return "", &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	defer unix.Close(fd)
-	var data []byte
-	for ; ; pieces++ {
-		data = slices.Grow(data, 4096)
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		if err != nil {
-			return "", 0, &fs.PathError{Op: "read", Path: name, Err: err}
-		}
-		if n == 0 {
-			return string(data), pieces, nil
-		}
-		data = data[:len(data)+n]
+	var text bytes.Buffer
+	text.Grow(2048)
+	if _, err := text.ReadFrom(fdReader(fd)); err != nil {
+		return "", &fs.PathError{Op: "read", Path: name, Err: err}
 	}
+	return text.String(), nil
 }
 
 // field returns the value on the line "name:\tvalue".

@@ -1,0 +1,125 @@
+package proc
+
+import (
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// window is how many bytes of the table are read at once. The kernel fills up
+	// to a page while nothing changes; staying below that leaves room for the last
+	// lock's lines, so that a shorter read means the end of the table.
+	window = 3072
+	// tableAttempts bounds the readings of a table that changes wildly.
+	tableAttempts = 20
+)
+
+// Locks returns the kernel's table of locks. If whole is true, it has every lock
+// that was held throughout the call.
+func Locks() (locks []Lock, whole bool, err error) {
+	var lines []tableLine
+	for attempt := 0; attempt < tableAttempts && !whole && err == nil; attempt++ {
+		lines, whole, err = readTable()
+	}
+	for _, line := range lines {
+		if l, ok := parseLock(line.text); ok {
+			locks = append(locks, l)
+		}
+	}
+	return locks, whole, err
+}
+
+// A tableLine is a line of /proc/locks, split at its first colon.
+type tableLine struct{ number, text string }
+
+func readTable() (lines []tableLine, whole bool, err error) {
+	var readers [2]io.Reader
+	for i := range readers {
+		fd, err := unix.Open("/proc/locks", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, false, &fs.PathError{Op: "open", Path: "/proc/locks", Err: err}
+		}
+		defer unix.Close(fd)
+		readers[i] = fdReader(fd)
+	}
+	return stitch(readers)
+}
+
+// stitch reads a list that changes between reads.
+//
+// Each read goes on from a line number, so when earlier locks end, later ones
+// slip past the reader. Therefore two readers take turns, half a window apart.
+// Locks keep their order, so nothing can hide between two windows that have a
+// line in common.
+func stitch(readers [2]io.Reader) (lines []tableLine, whole bool, err error) {
+	var previous []tableLine
+	buffer := make([]byte, window)
+	whole = true
+	for turn := 0; ; turn++ {
+		if turn == 1 {
+			_, _ = io.ReadFull(readers[1], buffer[:window/2]) // the next read meets any error again
+		}
+		n, err := io.ReadFull(readers[turn%2], buffer)
+		last := err == io.EOF || err == io.ErrUnexpectedEOF
+		if err != nil && !last {
+			return nil, false, &fs.PathError{Op: "read", Path: "/proc/locks", Err: err}
+		}
+		text := string(buffer[:n])
+		if turn > 0 {
+			_, text, _ = strings.Cut(text, "\n") // the rest of a line that the other reader has whole
+		}
+		current := splitLines(text)
+		added, overlaps := beyond(previous, current)
+		lines, whole, previous = append(lines, added...), whole && (overlaps || turn == 0), current
+		if last {
+			return lines, whole, nil
+		}
+	}
+}
+
+// splitLines returns the complete lines of text.
+func splitLines(text string) (lines []tableLine) {
+	for line := range strings.Lines(text) {
+		if number, rest, _ := strings.Cut(line, ":"); strings.HasSuffix(rest, "\n") {
+			lines = append(lines, tableLine{number, rest})
+		}
+	}
+	return lines
+}
+
+// beyond returns the lines of a window that the previous one did not have, and
+// whether the two have a line in common.
+func beyond(previous, current []tableLine) (added []tableLine, overlaps bool) {
+	common := -1 // in current, the last of previous's lines that is still there
+	for i := len(previous) - 1; i >= 0 && common < 0; i-- {
+		// Shared locks can read alike, so the same number is the better match.
+		if common = slices.Index(current, previous[i]); common < 0 {
+			common = indexOfText(current, previous[i].text)
+		}
+	}
+	for i, line := range current {
+		if i > common || indexOfText(previous, line.text) < 0 {
+			added = append(added, line)
+		}
+	}
+	return added, common >= 0
+}
+
+func indexOfText(lines []tableLine, text string) int {
+	return slices.IndexFunc(lines, func(l tableLine) bool { return l.text == text })
+}
+
+// fdReader reads a descriptor without the set-up of an os.File.
+type fdReader int
+
+func (fd fdReader) Read(p []byte) (int, error) {
+	n, err := unix.Read(int(fd), p)
+	if n == 0 && err == nil {
+		err = io.EOF
+	}
+	return max(n, 0), err
+}
