@@ -21,7 +21,7 @@ type taker struct {
 	claim *claim
 }
 
-func newTaker(r *request) taker { return taker{r, newClaim(r, r.path, r.Kind)} }
+func newTaker(r *request) taker { return taker{r, newClaim(r, r.Kind)} }
 
 // tryLock takes the lock if it is free.
 func (t taker) tryLock() (*Lock, error) {
@@ -70,7 +70,7 @@ func (t taker) tryBriefly(ctx context.Context) error {
 	var backoff wait.Backoff
 	for retries := 0; ; retries++ {
 		err := t.claim.try()
-		if err != guard.ErrMarked || retries == markRetries || backoff.Sleep(ctx) != nil {
+		if !guard.Marked(err) || retries == markRetries || backoff.Sleep(ctx) != nil {
 			return err
 		}
 	}

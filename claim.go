@@ -20,10 +20,11 @@ const moveRetries = 1000
 // directories that carry the guard's marks. Its methods are the steps of an
 // acquisition. The descriptors stay open from one attempt to the next.
 type claim struct {
-	request *request
-	path    string
-	kind    sys.Kind
-	access  sys.Access
+	request   *request
+	path      string
+	spellings []string // of path, which is the first
+	kind      sys.Kind
+	access    sys.Access
 
 	state    claimState
 	file     sys.File   // valid unless closed
@@ -40,8 +41,8 @@ const (
 	locked
 )
 
-func newClaim(r *request, path string, kind sys.Kind) *claim {
-	c := &claim{request: r, path: path, kind: kind}
+func newClaim(r *request, kind sys.Kind) *claim {
+	c := &claim{request: r, path: r.path, spellings: r.spellings, kind: kind}
 	if kind.Fcntl && !kind.Shared {
 		c.access = sys.ReadWrite
 	}
@@ -103,9 +104,9 @@ func (c *claim) secure() error {
 	return err
 }
 
-// checkPath returns errMoved unless the path leads to the open file. If the
-// path is a symlink, it returns the names that it leads through.
-func (c *claim) checkPath() (links []string, err error) {
+// checkPath returns errMoved unless the path leads to the open file. It returns
+// the names to mark: the path, and if that is a symlink those that it leads to.
+func (c *claim) checkPath() (names []string, err error) {
 	now, err := sys.Lstat(c.path)
 	isLink := now.Type == fs.ModeSymlink
 	switch {
@@ -115,6 +116,12 @@ func (c *claim) checkPath() (links []string, err error) {
 	case isLink:
 		now, err = sys.Stat(c.path)
 	}
+	if err == nil && now.ID != c.file.ID {
+		// On overlayfs, the first write to a file can change its number.
+		if current, err := sys.Fstat(c.file.FD); err == nil {
+			c.file.ID = current.ID
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -123,11 +130,11 @@ func (c *claim) checkPath() (links []string, err error) {
 	case isLink && c.request.guarded():
 		return lockpath.Chain(c.path)
 	}
-	return nil, nil
+	return c.spellings[:1], nil
 }
 
 // mark sets the guard's marks, and records the time of acquisition.
-func (c *claim) mark(links []string) error {
+func (c *claim) mark(names []string) error {
 	if c.request.NoGuard {
 		return nil
 	}
@@ -136,14 +143,11 @@ func (c *claim) mark(links []string) error {
 		c.since = time.Now()
 	}
 	if c.request.guarded() {
-		if links == nil {
-			links = []string{c.path}
-		}
-		if err := c.marks.Mark(links, c.kind, c.since); err != nil {
+		if err := c.marks.Mark(names, c.spellings, c.kind, c.since); err != nil {
 			return err
 		}
 	}
-	if first && !c.marks.Active() {
+	if first && !c.marks.HasNameMark() {
 		stamp.Set(c.file.FD, c.since)
 	}
 	return nil

@@ -34,6 +34,7 @@ type BusyError struct {
 	Waited  time.Duration // zero for a try
 	Removed bool          // the holder's file is no longer the one at Path
 
+	reason  error // for the message, if there is more to say than "busy"
 	expired bool
 }
 
@@ -42,8 +43,8 @@ func (e *BusyError) Error() string {
 	if e.Waited > 0 {
 		text += " after a wait of " + e.Waited.Round(time.Millisecond).String()
 	}
-	if e.Removed {
-		text += ": " + guard.ErrMarked.Error()
+	if e.reason != nil {
+		text += ": " + e.reason.Error()
 	}
 	return text
 }
@@ -55,7 +56,7 @@ func (e *BusyError) Is(target error) bool {
 
 // contended reports whether an attempt failed because of another holder.
 func contended(err error) bool {
-	return err == sys.ErrHeld || err == guard.ErrMarked
+	return err == sys.ErrHeld || guard.Marked(err)
 }
 
 // failure is the error of a try that failed with err.
@@ -77,7 +78,11 @@ func (r *request) expiry(err error, waited time.Duration) error {
 }
 
 func (r *request) busy(contention error) *BusyError {
-	return &BusyError{Path: r.path, Removed: contention == guard.ErrMarked}
+	busy := &BusyError{Path: r.path, Removed: guard.Marked(contention)}
+	if contention != sys.ErrHeld {
+		busy.reason = contention
+	}
+	return busy
 }
 
 // pathError is the form of every failure that is not contention.

@@ -100,23 +100,14 @@ func TestRemovalStorm(t *testing.T) {
 			_ = os.Remove(path)
 		}
 	}()
-	var rivals []*testkit.Process
-	for range 4 {
-		rivals = append(rivals, testkit.Start(t, testkit.Self("contend", path, "")).Expect("ready"))
-	}
-	for _, p := range rivals {
-		p.Say("go")
-	}
-	for _, p := range rivals {
-		p.Expect("0 overlaps")
-	}
+	contend(t, path, "", path+".witness")
 }
 
 func TestContendersDoNotCauseALoss(t *testing.T) {
 	path := testkit.Path(t)
 	lock := take(t, path, "")
 	for range 3 {
-		testkit.Start(t, testkit.Self("contend", path, "")).Expect("ready").Say("go")
+		testkit.Start(t, testkit.Self("contend", path, "", path+".witness")).Expect("ready").Say("go")
 	}
 	for range 200 {
 		mishaps["replace"](path)

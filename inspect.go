@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/joblock/joblock/internal/inspect"
-	"github.com/joblock/joblock/internal/lockpath"
 )
 
 // Status is the state of a lock at one moment.
@@ -52,17 +51,13 @@ type Holder struct {
 // that took the lock still has it, Inspect may leave out one that inherited it:
 // if that one moved its descriptor, or if process IDs have gone full circle.
 func Inspect(path string) (Status, error) {
-	var found inspect.Status
-	abs, err := lockpath.Abs(path)
-	if err == nil {
-		found, err = inspect.Path(abs, inspect.Heirs)
-	}
+	found, err := inspect.Path(path, inspect.Heirs)
 	if err != nil {
 		return Status{}, &fs.PathError{Op: "inspect", Path: path, Err: fmt.Errorf("cannot tell: %w", err)}
 	}
 	status := Status{Held: found.Held, Shared: found.Shared, Removed: found.Removed}
-	for _, holder := range found.Holders {
-		status.Holders = append(status.Holders, Holder(holder))
+	for _, h := range found.Holders {
+		status.Holders = append(status.Holders, Holder{PID: h.PID, Command: h.Command, Since: h.Since, Shared: h.Shared, Fcntl: h.Fcntl})
 	}
 	return status, nil
 }

@@ -176,7 +176,7 @@ func TestInspectAmongManyChangingLocks(t *testing.T) {
 	for i := range 300 {
 		take(t, path+strconv.Itoa(i), "")
 	}
-	testkit.Start(t, testkit.Self("contend", path+".other", "")).Expect("ready").Say("go")
+	testkit.Start(t, testkit.Self("contend", path+".other", "", path+".witness")).Expect("ready").Say("go")
 	for range 20 {
 		require.Equal(t, []int{holder.PID()}, pids(inspect(t, path)))
 	}

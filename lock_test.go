@@ -48,16 +48,7 @@ func TestBusyError(t *testing.T) {
 func TestProcessesExcludeEachOther(t *testing.T) {
 	eachMechanism(t, func(t *testing.T, mechanism string) {
 		path := testkit.Path(t)
-		var rivals []*testkit.Process
-		for range 4 {
-			rivals = append(rivals, testkit.Start(t, testkit.Self("contend", path, mechanism)).Expect("ready"))
-		}
-		for _, p := range rivals {
-			p.Say("go")
-		}
-		for _, p := range rivals {
-			p.Expect("0 overlaps").Finish()
-		}
+		contend(t, path, mechanism, path+".witness")
 	})
 }
 

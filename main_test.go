@@ -40,7 +40,7 @@ var roles = testkit.Roles{
 		overlaps := 0
 		for range 200 {
 			lock := testkit.Must(joblock.LockContext(context.Background(), args[0], append(options(args[1]), joblock.Timeout(testkit.Patience))...))
-			if !testkit.Alone(args[0] + ".witness") {
+			if !testkit.Alone(args[2]) {
 				overlaps++
 			}
 			testkit.Check(lock.Release())
@@ -92,6 +92,22 @@ func ask(t *testing.T, path, words string) string {
 	return output(t, testkit.Self("try", path, words))
 }
 
+// contend has four processes take turns at a lock, and requires that the witness
+// at the given path never sees two inside.
+func contend(t *testing.T, path, words, witness string) {
+	t.Helper()
+	var rivals []*testkit.Process
+	for range 4 {
+		rivals = append(rivals, testkit.Start(t, testkit.Self("contend", path, words, witness)).Expect("ready"))
+	}
+	for _, p := range rivals {
+		p.Say("go")
+	}
+	for _, p := range rivals {
+		p.Expect("0 overlaps").Finish()
+	}
+}
+
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	_, out := testkit.Run(t, cmd)
@@ -114,11 +130,14 @@ func untilWaiting(t *testing.T, n int) {
 		count, _ := runtime.GoroutineProfile(records)
 		waiting := 0
 		for _, record := range records[:count] {
-			for _, pc := range record.Stack() {
-				if name := runtime.FuncForPC(pc - 1).Name(); strings.HasSuffix(name, "claim).sleep") || strings.HasSuffix(name, "Place).Advance") {
-					waiting++
-					break
-				}
+			var calls strings.Builder
+			for frames, more := runtime.CallersFrames(record.Stack()), true; more; {
+				var frame runtime.Frame
+				frame, more = frames.Next()
+				calls.WriteString(frame.Function + " ")
+			}
+			if strings.Contains(calls.String(), "taker.wait ") && strings.Contains(calls.String(), "internal/wait.") {
+				waiting++
 			}
 		}
 		return waiting == n

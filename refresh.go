@@ -62,14 +62,18 @@ func (c *claim) refresh() error {
 	defer cancel()
 	var backoff wait.Backoff
 	for {
+		err := c.follow(ctx)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = c.guardMissingFile(err)
+		}
 		var reason string
-		switch err := c.follow(ctx); {
+		switch {
 		case err == nil:
 			return nil
 		case contended(err):
 			reason = "the lock file was replaced, and someone else holds the new one"
-		case errors.Is(err, fs.ErrNotExist) && !c.stillGuarded():
-			reason = "the lock file or its directory was removed, and cannot be put back"
+		case err == errUnguarded:
+			reason = err.Error()
 		default:
 			return pathError("refresh", c.path, err)
 		}
@@ -100,7 +104,7 @@ func (c *claim) lockSuccessor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	next := &claim{request: c.request, path: c.path, kind: c.kind, access: c.access}
+	next := &claim{request: c.request, path: c.path, spellings: c.spellings, kind: c.kind, access: c.access}
 	defer next.close()
 	if old.Type.IsRegular() && old.Empty {
 		err = next.open()
@@ -129,19 +133,28 @@ func (c *claim) lockSuccessor(ctx context.Context) error {
 	}
 	c.file, c.replaced = next.file, append(c.replaced, c.file)
 	next.state = closed // its file is c's now
-	if !c.request.NoGuard && !c.marks.Active() {
+	if !c.request.NoGuard && !c.marks.HasNameMark() {
 		stamp.Set(c.file.FD, c.since)
 	}
 	return nil
 }
 
-// stillGuarded reports whether the guard keeps others from the missing file's
-// name. Only the directory's absence, or a rival's mark, says that it does not.
-func (c *claim) stillGuarded() bool {
-	if !c.marks.Active() {
-		return false
+var errUnguarded = errors.New("the lock file or its directory was removed, and cannot be put back")
+
+// guardMissingFile says what it means that there is no file at the path, for the
+// reason given. While a mark keeps others out, the lock is not lost.
+func (c *claim) guardMissingFile(reason error) error {
+	if !c.marks.HasNameMark() && !c.marks.HasPathMark() {
+		return errUnguarded
 	}
 	names, _ := lockpath.Chain(c.path)
-	err := c.marks.Mark(names, c.kind, c.since)
-	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, guard.ErrMarked)
+	switch err := c.marks.Mark(names, c.spellings, c.kind, c.since); {
+	case guard.Marked(err):
+		return err
+	case !errors.Is(err, fs.ErrNotExist):
+		return reason
+	case c.marks.HasPathMark():
+		return nil // the directory is gone, so there is nothing that anyone could lock
+	}
+	return errUnguarded
 }

@@ -102,7 +102,11 @@ func TestRefreshAfterTheDirectoryWent(t *testing.T) {
 	path = testkit.Path(t)
 	lock = take(t, path, "")
 	require.NoError(t, os.RemoveAll(filepath.Dir(path)))
-	assert.ErrorIs(t, lock.Refresh(), joblock.ErrLost)
+	if sys.Linux {
+		assert.NoError(t, lock.Refresh(), "the path mark stands")
+	} else {
+		assert.ErrorIs(t, lock.Refresh(), joblock.ErrLost)
+	}
 }
 
 func TestWaiterFollowsThePath(t *testing.T) {

@@ -14,16 +14,17 @@ import (
 // A request is what a caller asked for. It never changes once it is made.
 type request struct {
 	config.Config
-	path     string   // absolute, or the name of openFile
-	openFile *os.File // the caller's file, or nil for a lock by path
+	path      string   // absolute, or the name of openFile
+	spellings []string // of path, for the path marks
+	openFile  *os.File // the caller's file, or nil for a lock by path
 }
 
 func requestForPath(path string, opts []Option) (*request, error) {
-	abs, err := lockpath.Abs(path)
+	spellings, err := lockpath.Spellings(path)
 	if err != nil {
 		return nil, pathError("lock", path, err)
 	}
-	return validated(&request{Config: config.Of(opts), path: abs})
+	return validated(&request{Config: config.Of(opts), path: spellings[0], spellings: spellings})
 }
 
 func requestForFile(f *os.File, opts []Option) (*request, error) {

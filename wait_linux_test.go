@@ -121,7 +121,7 @@ func TestThousandsWaitForOneFile(t *testing.T) {
 	}
 	untilWaiting(t, len(waiters))
 	assert.Less(t, testkit.Threads()-threads, 48)
-	assert.LessOrEqual(t, testkit.Descriptors()-descriptors, 4)
+	assert.LessOrEqual(t, testkit.Descriptors()-descriptors, 5, "one file, two directories and two for cancelling")
 	holder.Finish()
 	for _, waiter := range waiters {
 		require.NoError(t, <-waiter)

@@ -1,9 +1,16 @@
-// Package guard keeps a lock exclusive when its file is removed or replaced.
+// Package guard keeps a lock exclusive when something on its path is removed,
+// renamed or repointed.
 //
 // A file lock belongs to the inode, so a new file at the same path is a new,
-// free lock. A holder therefore also marks the name, with a one-byte read lock
-// on the parent directory, which the kernel clears when the holder dies. Each
-// taker sets its mark and then looks for others', so of two takers at least
+// free lock. A holder therefore also sets two marks. A mark is a read lock on
+// some bytes of a directory, which the kernel clears when the holder dies.
+//
+//   - The name mark is on the lock's own directory. It binds every user,
+//     container and spelling of the path, and ends with that directory.
+//   - The path mark is on the root directory, which cannot be replaced. It binds
+//     the processes of one user, in one mount namespace, that spell the path alike.
+//
+// Each taker sets a mark and then looks for others', so of two takers at least
 // one sees the other.
 package guard
 
@@ -14,8 +21,14 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// ErrMarked means that a holder of an earlier file at the path is still there.
-var ErrMarked = errors.New("the lock file was removed or replaced under a live holder")
+// The answers of a taker that meets someone else's mark.
+var (
+	ErrNameMarked = errors.New("the lock file was removed or replaced under a live holder")
+	ErrPathMarked = errors.New("a directory or symlink on the path was removed or replaced under a live holder")
+)
+
+// Marked reports whether err says that someone else's mark is in the way.
+func Marked(err error) bool { return err == ErrNameMarked || err == ErrPathMarked }
 
 // Offset is the byte of the directory that a holder of name locks. It is a
 // stored format: releases that disagreed would not exclude each other.
@@ -35,5 +48,5 @@ func Offset(name string, kind sys.Kind) int64 {
 	return offset
 }
 
-// KindAt returns the kind of holder whose mark can be at offset.
+// KindAt returns the kind of holder whose name mark can be at offset.
 func KindAt(offset int64) sys.Kind { return sys.Kind{Shared: offset&1 != 0, Fcntl: offset&2 != 0} }

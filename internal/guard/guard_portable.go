@@ -15,13 +15,16 @@ type Guard struct{}
 func (*Guard) Prepare(string, sys.Kind) {}
 
 // Mark does nothing.
-func (*Guard) Mark([]string, sys.Kind, time.Time) error { return nil }
+func (*Guard) Mark(_, _ []string, _ sys.Kind, _ time.Time) error { return nil }
 
 // FDs is empty.
 func (*Guard) FDs() []sys.FD { return nil }
 
-// Active is false.
-func (*Guard) Active() bool { return false }
+// HasNameMark is false.
+func (*Guard) HasNameMark() bool { return false }
+
+// HasPathMark is false.
+func (*Guard) HasPathMark() bool { return false }
 
 // Unmark does nothing.
 func (*Guard) Unmark() error { return nil }

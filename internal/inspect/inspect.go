@@ -2,10 +2,12 @@
 package inspect
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 )
 
@@ -17,9 +19,10 @@ type Status struct {
 	Holders []Holder
 }
 
-// Holder is joblock.Holder.
+// Holder is joblock.Holder, and the name of its program.
 type Holder struct {
 	PID     int
+	Program string // the kernel's short name for it, which has no arguments
 	Command string
 	Since   time.Time
 	Shared  bool
@@ -36,19 +39,51 @@ const (
 	Heirs Depth = true
 )
 
-// Oldest describes the oldest holder that keeps a lock of the given kind from
-// being taken. Its results are zero if it cannot see one.
-func Oldest(path string, kind sys.Kind) (holder string, since time.Time) {
-	const longestCommand = 200
-	status, _ := Path(path, Takers)
-	for _, h := range status.Holders {
-		if h.Fcntl != kind.Fcntl || (h.Shared && kind.Shared) {
-			continue
-		}
-		if len(h.Command) > longestCommand {
-			h.Command = strings.ToValidUTF8(h.Command[:longestCommand], "") + "…"
-		}
-		return fmt.Sprintf("pid %d (%s)", h.PID, h.Command), h.Since
+// A Sighting is what a taker that found a lock busy can say of its holder.
+type Sighting struct {
+	// Holder is like "pid 4321 (backup)", or empty. It goes into logs, so it
+	// leaves out the arguments, which may have a password.
+	Holder     string
+	Since      time.Time
+	AgeUnknown error // why Since is zero
+}
+
+var (
+	errOutOfSight = errors.New("no holder is in sight: it has just ended, or is in another container, on another machine, or hidden by hidepid")
+	errNoStamp    = errors.New("this file system does not keep the time at which the lock was taken")
+)
+
+// Blocker describes the oldest holder that keeps a lock of the given kind from
+// being taken.
+func Blocker(path string, kind sys.Kind) Sighting {
+	holder, err := oldest(path, kind)
+	if err != nil {
+		return Sighting{AgeUnknown: err}
 	}
-	return "", time.Time{}
+	sighting := Sighting{Holder: fmt.Sprintf("pid %d (%s)", holder.PID, holder.Program), Since: holder.Since}
+	if holder.Since.IsZero() {
+		sighting.AgeUnknown = errNoStamp
+	}
+	return sighting
+}
+
+func oldest(path string, kind sys.Kind) (Holder, error) {
+	if abs, err := lockpath.Abs(path); err == nil {
+		if holder, found := signedHolder(abs, kind); found {
+			return holder, nil
+		}
+	}
+	status, err := Path(path, Takers)
+	for _, h := range status.Holders {
+		if h.Fcntl == kind.Fcntl && (!h.Shared || !kind.Shared) {
+			return h, nil
+		}
+	}
+	return Holder{}, cmp.Or(err, errOutOfSight)
+}
+
+// Oldest is Blocker, for callers that have yet to move.
+func Oldest(path string, kind sys.Kind) (holder string, since time.Time) {
+	sighting := Blocker(path, kind)
+	return sighting.Holder, sighting.Since
 }

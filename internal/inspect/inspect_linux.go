@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"sync"
 
+	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// Path describes the lock on an absolute path. An error means "cannot tell".
+// Path describes the lock on a path. An error means "cannot tell".
 //
 // The kernel's table of locks says quickly whether the lock is held, but names
 // only the process that took it, which may be dead. The processes' descriptors
@@ -25,7 +24,7 @@ func Path(path string, depth Depth) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	table, steady, err := proc.Locks()
+	table, whole, err := proc.Locks()
 	if err != nil {
 		return Status{}, err
 	}
@@ -34,8 +33,9 @@ func Path(path string, depth Depth) (Status, error) {
 	for _, l := range table {
 		if s, ok := t.signOf(l); ok {
 			listed[s]++
-			if !s.mark {
-				takers[l.PID] = append(takers[l.PID], s.Kind)
+			if s.place == fileLock {
+				pid := t.takerOf(l, s.Kind)
+				takers[pid] = append(takers[pid], s.Kind)
 			}
 		}
 	}
@@ -44,7 +44,7 @@ func Path(path string, depth Depth) (Status, error) {
 	found := survey{target: t, processes: map[int]process{}}
 	found.read(slices.Collect(maps.Keys(takers)), nil)
 	from, among, more := 0, []int(nil), true
-	if seesAll && steady && found.explains(listed, takers) {
+	if seesAll && whole && found.explains(listed, takers) {
 		if more = depth == Heirs; more {
 			from, among, more = found.heirs()
 		}
@@ -58,6 +58,11 @@ func Path(path string, depth Depth) (Status, error) {
 	}
 
 	status := found.status(listed, takers)
+	if !status.Held {
+		if status, err = t.hiddenHolder(listed); err != nil {
+			return Status{}, err
+		}
+	}
 	switch {
 	case status.Held || t.file == nil:
 	case t.onNFS():
@@ -66,8 +71,8 @@ func Path(path string, depth Depth) (Status, error) {
 		err = fmt.Errorf("on %s another machine may hold it", t.mount.Type)
 	case !seesAll:
 		err = errors.New("no holder is in this PID namespace, but one may be outside it; inspect from the host")
-	case !steady && found.denied():
-		err = errors.New("the kernel's table of locks kept changing; try again, or inspect as root")
+	case !whole && found.denied():
+		err = errors.New("the kernel's table of locks kept changing; try again")
 	}
 	if err != nil {
 		return Status{}, err
@@ -76,26 +81,26 @@ func Path(path string, depth Depth) (Status, error) {
 	return status, nil
 }
 
-// given lists the descriptors that this process was started with.
-var given = sync.OnceValue(func() []int {
-	fds, _ := proc.FDs(os.Getpid())
-	return slices.DeleteFunc(fds, func(fd int) bool { return !sys.Inheritable(fd) })
-})
-
-// Inherited reports whether this process was started with a descriptor whose
-// lock on path keeps it from ever taking one of the given kind.
-func Inherited(path string, kind sys.Kind) bool {
-	t, err := locate(path)
-	if err != nil {
-		return false
+// takerOf returns the process that took a lock on the file. The kernel does not
+// name one for an OFD lock, but an exclusive holder of ours signs its path mark.
+func (t *target) takerOf(l proc.Lock, kind sys.Kind) (pid int) {
+	if l.PID < 0 && !kind.Shared {
+		if holder, found := signedHolder(t.path, kind); found {
+			return holder.PID
+		}
 	}
-	descriptors, _ := proc.Descriptors(os.Getpid(), given(), t.wants)
-	for _, d := range descriptors {
-		for _, l := range d.Locks {
-			if s, ok := t.signOf(l); ok && s.Fcntl == kind.Fcntl && (!s.Shared || !kind.Shared) && d.Inheritable {
-				return true
+	return l.PID
+}
+
+// hiddenHolder decides, as a taker would, about a listed path mark that no
+// process showed among its descriptors.
+func (t *target) hiddenHolder(listed map[sign]int) (Status, error) {
+	for found := range listed {
+		for _, path := range t.spellings {
+			if held, err := guard.PathHeld(path, found.Kind); held || err != nil {
+				return Status{Held: true, Shared: found.Shared, Removed: true}, err
 			}
 		}
 	}
-	return false
+	return Status{}, nil
 }

@@ -16,3 +16,5 @@ func Path(string, Depth) (Status, error) {
 
 // Inherited cannot tell, and reports false.
 func Inherited(string, sys.Kind) bool { return false }
+
+func signedHolder(string, sys.Kind) (Holder, bool) { return Holder{}, false }

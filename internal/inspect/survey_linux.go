@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
@@ -54,7 +55,7 @@ func (s *survey) readOne(pid int, among []int) (p process) {
 	p.denied = errors.Is(err, fs.ErrPermission)
 	for _, d := range descriptors {
 		for _, l := range d.Locks {
-			if found, ok := s.signOf(l); ok {
+			if found, ok := s.signOf(l); ok && (found.place != pathMark || ownUser(pid)) {
 				if p.signs == nil {
 					p.signs = map[sign][]proc.Descriptor{}
 				}
@@ -62,7 +63,19 @@ func (s *survey) readOne(pid int, among []int) (p process) {
 			}
 		}
 	}
+	// A holder whose directory has left the path still has the time stamp there.
+	for found := range p.signs {
+		if name := (sign{found.Kind, nameMark}); found.place == pathMark && p.signs[name] == nil && p.signs[sign{Kind: found.Kind}] == nil {
+			all, _ := proc.Descriptors(pid, nil, anyFile)
+			p.signs[name] = slices.DeleteFunc(all, func(d proc.Descriptor) bool { return !marksName(d, s.path, found.Kind) })
+		}
+	}
 	return p
+}
+
+func ownUser(pid int) bool {
+	own, _ := guard.OwnUser(pid)
+	return own
 }
 
 func (s *survey) denied() bool {
@@ -79,7 +92,7 @@ func (s *survey) explains(listed map[sign]int, takers map[int][]sys.Kind) bool {
 		}
 	}
 	for mark, count := range listed {
-		if mark.mark && count > listed[sign{Kind: mark.Kind}] {
+		if mark.place != fileLock && count > listed[sign{Kind: mark.Kind}] {
 			return false
 		}
 	}
@@ -93,9 +106,9 @@ func (s *survey) heirs() (from int, among []int, possible bool) {
 	from = last
 	for pid, p := range s.processes {
 		for held, descriptors := range p.signs {
-			marks := p.signs[sign{held.Kind, true}]
+			marks := p.signs[sign{held.Kind, nameMark}]
 			// One of ours duplicates its descriptor before it hands it to anyone.
-			if held.mark || (len(descriptors) == 1 && len(marks) == 1) {
+			if held.place != fileLock || (len(descriptors) == 1 && len(marks) == 1) {
 				continue
 			}
 			if possible, from = true, min(from, pid); pid > last {
@@ -119,7 +132,9 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 	exclusive := false
 	note := func(kind sys.Kind) { status.Held, exclusive = true, exclusive || !kind.Shared }
 	for found := range listed {
-		note(found.Kind)
+		if found.place != pathMark { // which counts only in a process of our user
+			note(found.Kind)
+		}
 	}
 	for pid, p := range s.processes {
 		var kinds []sys.Kind
@@ -135,7 +150,7 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 				continue
 			}
 			note(kind)
-			if holder, alive := p.holder(pid, kind); alive {
+			if holder, alive := describe(pid, kind, slices.Concat(p.signs[sign{kind, nameMark}], p.signs[sign{kind, fileLock}])); alive {
 				status.Holders = append(status.Holders, holder)
 			}
 		}
@@ -145,10 +160,11 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 	return status
 }
 
-func (p process) holder(pid int, kind sys.Kind) (holder Holder, alive bool) {
+// describe returns the holder that has a lock through these descriptors.
+func describe(pid int, kind sys.Kind, descriptors []proc.Descriptor) (holder Holder, alive bool) {
 	stat, err := proc.Stat(pid)
-	holder = Holder{PID: pid, Command: cmp.Or(proc.Command(pid), stat.Name), Shared: kind.Shared, Fcntl: kind.Fcntl}
-	for _, d := range slices.Concat(p.signs[sign{kind, true}], p.signs[sign{kind, false}]) {
+	holder = Holder{PID: pid, Program: stat.Name, Command: cmp.Or(proc.Command(pid), stat.Name), Shared: kind.Shared, Fcntl: kind.Fcntl}
+	for _, d := range descriptors {
 		if since, ok := stamp.Time(d.Offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
 			holder.Since = since
 		}

@@ -20,12 +20,16 @@ import (
 
 // target is the places where a lock on a path shows.
 type target struct {
-	path  string
-	file  *proc.Inode // nil if there is no file at path
-	isDir bool
-	mount proc.Mount // the file's
-	names []name     // where the guard's marks would be
-	ids   []sys.ID   // of the file and those directories
+	path      string
+	spellings []string    // of path, which is the first
+	file      *proc.Inode // nil if there is no file at path
+	isDir     bool
+	mount     proc.Mount // the file's
+	names     []name     // where the name marks would be
+	ids       []sys.ID   // of the file and the directories with marks
+
+	root      proc.Inode
+	pathMarks map[int64]sys.Kind // by the byte of root that each starts at
 }
 
 type name struct {
@@ -34,7 +38,12 @@ type name struct {
 }
 
 func locate(path string) (*target, error) {
-	t := &target{path: path}
+	spellings, err := lockpath.Spellings(path)
+	if err != nil {
+		return nil, err
+	}
+	path = spellings[0]
+	t := &target{path: path, spellings: spellings}
 	fscheck.Revalidate(path)
 	// O_PATH needs no permission, does not disturb a FIFO or a device, and does
 	// not drop this process's POSIX locks when it is closed.
@@ -74,7 +83,23 @@ func locate(path string) (*target, error) {
 			return nil
 		})
 	}
-	return t, err
+	if err != nil || lockpath.PerProcess(path) {
+		return t, err
+	}
+	t.pathMarks = map[int64]sys.Kind{}
+	for _, kind := range []sys.Kind{{}, {Shared: true}, {Fcntl: true}, {Shared: true, Fcntl: true}} {
+		for _, spelling := range spellings {
+			offset, err := guard.PathOffset(spelling, kind)
+			if err != nil {
+				return nil, err
+			}
+			t.pathMarks[offset] = kind
+		}
+	}
+	return t, visit("/", func(_ sys.File, root proc.Inode) error {
+		t.root = root
+		return nil
+	})
 }
 
 func (t *target) wants(dev, ino uint64) bool {
@@ -84,8 +109,17 @@ func (t *target) wants(dev, ino uint64) bool {
 // sign is what one of the kernel's locks says about the target.
 type sign struct {
 	sys.Kind
-	mark bool // the guard's mark, not the lock on the file
+	place place
 }
+
+// place says which of a holder's three locks a sign is.
+type place int
+
+const (
+	fileLock place = iota
+	nameMark
+	pathMark
+)
 
 func (t *target) signOf(l proc.Lock) (sign, bool) {
 	// Record locks on a directory are the marks of the files in it.
@@ -95,8 +129,11 @@ func (t *target) signOf(l proc.Lock) (sign, bool) {
 	kind := guard.KindAt(l.Start)
 	for _, n := range t.names {
 		if l.Inode == n.dir && l.Start == l.End && l.Start == guard.Offset(n.name, kind) {
-			return sign{kind, true}, true
+			return sign{kind, nameMark}, true
 		}
+	}
+	if kind, ok := t.pathMarks[l.Start]; ok && l.Inode == t.root {
+		return sign{kind, pathMark}, true
 	}
 	return sign{}, false
 }

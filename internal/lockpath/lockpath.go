@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -33,16 +34,34 @@ func Abs(path string) (string, error) {
 	return tidy(path), nil
 }
 
-// tidy makes an absolute path end in the name of its file.
+// Spellings returns the absolute paths by which a lock is known: first that of
+// Abs, and for a relative path also the one from $PWD, if that differs. After
+// "cd /app/current" only the second has the symlink that a deploy repoints.
+func Spellings(path string) ([]string, error) {
+	abs, err := Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if runtime.GOOS != "windows" && path[0] != '/' {
+		pwd := os.Getenv("PWD")
+		// os.Getwd answers $PWD only if that still leads to the working directory.
+		if typed := tidy(pwd + "/" + strings.TrimRight(path, "\r\n")); typed != abs {
+			if wd, _ := os.Getwd(); wd == pwd {
+				return []string{abs, typed}, nil
+			}
+		}
+	}
+	return []string{abs}, nil
+}
+
+// tidy drops the slashes and dots that do not change where an absolute path leads.
 func tidy(path string) string {
-	if !strings.Contains(path, "/.") && !strings.HasSuffix(path, "/") {
+	if !strings.Contains(path, "/.") && !strings.Contains(path, "//") && !strings.HasSuffix(path, "/") {
 		return path
 	}
-	if strings.Contains(path, "/..") {
-		// After a symlink, only the kernel knows where ".." leads.
-		return strings.TrimRight(path, "/")
-	}
-	return filepath.Clean(path)
+	// Not filepath.Clean: after a symlink, only the kernel knows where ".." leads.
+	names := slices.DeleteFunc(strings.Split(path, "/"), func(name string) bool { return name == "" || name == "." })
+	return "/" + strings.Join(names, "/")
 }
 
 // Parent returns path's directory with its final slash. filepath.Dir would
@@ -50,24 +69,4 @@ func tidy(path string) string {
 func Parent(path string) string {
 	dir, _ := filepath.Split(path)
 	return dir
-}
-
-// Chain returns path, and each further step of a chain of symlinks from there.
-func Chain(path string) ([]string, error) {
-	const maxSymlinks = 40 // the kernel's limit
-	chain := []string{path}
-	for range maxSymlinks {
-		target, err := os.Readlink(path)
-		if errors.Is(err, syscall.EINVAL) || errors.Is(err, os.ErrNotExist) {
-			break // no symlink
-		} else if err != nil {
-			return chain, err
-		}
-		if !filepath.IsAbs(target) {
-			target = Parent(path) + target
-		}
-		path = tidy(target)
-		chain = append(chain, path)
-	}
-	return chain, nil
 }

@@ -1,0 +1,183 @@
+//go:build !joblock_portable
+
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/joblock/joblock/internal/sys"
+)
+
+// oldMarks is how many marks a holder keeps on directories that have left its path.
+const oldMarks = 8
+
+// Guard is the marks of one taker, and the directories that it has open for
+// them. The zero value has none.
+type Guard struct {
+	names []*nameMark // the most recently used last
+	path  pathMark
+}
+
+// Prepare opens the directories that Mark will need for path. If it cannot,
+// Mark meets the error again.
+func (g *Guard) Prepare(path string, kind sys.Kind) {
+	if m, err := g.find(path, kind); err == nil {
+		_ = m.identify()
+		g.trim(1)
+	}
+	_ = g.path.open()
+}
+
+// Mark sets a name mark for each of the names and a path mark for each of the
+// paths, as far as g has not yet, and stamps the name marks with since. If
+// someone else's mark conflicts, the error is one for which Marked is true.
+// After an error g has no more marks than before.
+func (g *Guard) Mark(names, paths []string, kind sys.Kind, since time.Time) (err error) {
+	added := make([]*nameMark, 0, 1)
+	defer func() {
+		if err != nil {
+			for _, m := range added {
+				_ = m.clear()
+			}
+		}
+		g.trim(len(names))
+	}()
+	for _, name := range names {
+		m, err := g.find(name, kind)
+		if err == nil && !m.set {
+			added = append(added, m)
+			err = m.place(since)
+		}
+		if err != nil && !unguardable(err) {
+			return err
+		}
+	}
+
+	var signature Signature
+	if len(added) > 0 && added[0].set {
+		signature = sign(added[0].dir)
+	}
+	if err := g.path.place(paths, kind, signature); err != nil && !unguardable(err) {
+		return err
+	}
+	return nil
+}
+
+// unguardable reports whether err says that a directory can never be marked.
+// Passing failures, such as EMFILE, must fail the lock: going on would let a
+// second holder in.
+func unguardable(err error) bool {
+	return errors.Is(err, os.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL)
+}
+
+// find returns g's name mark for path in the directory that the path leads to
+// now, and opens that directory if g does not have it open.
+func (g *Guard) find(path string, kind sys.Kind) (*nameMark, error) {
+	dir, name := filepath.Split(path)
+	offset := Offset(name, kind)
+	var now sys.Info
+	for i, m := range slices.Backward(g.names) {
+		if m.offset != offset {
+			continue
+		}
+		err := m.identify()
+		if err == nil && now.ID == (sys.ID{}) {
+			now, err = sys.Stat(dir)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if m.id == now.ID {
+			g.names = append(slices.Delete(g.names, i, i+1), m)
+			return m, nil
+		}
+	}
+	fd, err := openDirectory(dir)
+	if err != nil {
+		return nil, err
+	}
+	m := &nameMark{dir: fd, offset: offset}
+	g.names = append(g.names, m)
+	return m, nil
+}
+
+// trim closes the directories that are not among the last few found, except for
+// the latest oldMarks that are marked.
+func (g *Guard) trim(few int) {
+	kept := 0
+	for i := len(g.names) - few - 1; i >= 0; i-- {
+		if m := g.names[i]; m.set && kept < oldMarks {
+			kept++
+		} else {
+			_, _ = m.clear(), sys.Close(m.dir)
+			g.names = slices.Delete(g.names, i, i+1)
+		}
+	}
+}
+
+// HasNameMark reports whether g has a name mark.
+func (g *Guard) HasNameMark() bool {
+	return slices.ContainsFunc(g.names, func(m *nameMark) bool { return m.set })
+}
+
+// HasPathMark reports whether g has a path mark.
+func (g *Guard) HasPathMark() bool { return g.path.set }
+
+// FDs returns the descriptors that carry the marks.
+func (g *Guard) FDs() (fds []sys.FD) {
+	for _, m := range g.names {
+		if m.set {
+			fds = append(fds, m.dir)
+		}
+	}
+	if g.path.set {
+		fds = append(fds, g.path.root)
+	}
+	return fds
+}
+
+// Unmark clears the marks, also for processes that share their descriptors.
+func (g *Guard) Unmark() error {
+	err := g.path.clear()
+	for _, m := range g.names {
+		err = cmp.Or(m.clear(), err)
+	}
+	return err
+}
+
+// Close closes the descriptors and forgets the marks.
+func (g *Guard) Close() {
+	for _, m := range g.names {
+		_ = sys.Close(m.dir)
+	}
+	g.path.close()
+	g.names = nil
+}
+
+func openDirectory(dir string) (sys.FD, error) {
+	return sys.OpenFlags(dir, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+}
+
+func lockBytes(dir sys.FD, start, count int64) error {
+	return sys.Range(dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: start, Len: count})
+}
+
+// unlockBytes unlocks all of dir, which spares the kernel from preparing to split a lock.
+func unlockBytes(dir sys.FD) error {
+	return sys.Range(dir, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+}
+
+// otherLock returns one lock that another descriptor has on some of these bytes.
+// The kernel names only one, however many there are.
+func otherLock(dir sys.FD, start, count int64) (lock unix.Flock_t, found bool, err error) {
+	lock = unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: count}
+	err = sys.Range(dir, unix.F_OFD_GETLK, &lock)
+	return lock, err == nil && lock.Type != unix.F_UNLCK, err
+}
