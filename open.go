@@ -2,10 +2,7 @@ package joblock
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/joblock/joblock/internal/advice"
 	"github.com/joblock/joblock/internal/fscheck"
@@ -16,16 +13,18 @@ import (
 // open opens the file to lock, unless it is open, and creates it if it is missing.
 func (c *claim) open() error {
 	err := c.openExisting()
-	if err == nil || c.request.openFile != nil || !errors.Is(err, fs.ErrNotExist) {
+	if err == nil || c.request.openFile != nil {
 		return err
 	}
 	// Creating only what is missing keeps other users' files and read-only
 	// mounts lockable.
-	fd, err := c.create()
-	if err != nil {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		var fd sys.FD
+		if fd, err = c.create(); err == nil {
+			return c.adopt(fd)
+		}
 	}
-	return c.adopt(fd)
+	return lockpath.Explain(c.path, err)
 }
 
 // openExisting is open without creating anything.
@@ -64,36 +63,4 @@ func (c *claim) adopt(fd sys.FD) error {
 	}
 	c.state = opened
 	return nil
-}
-
-// create makes the lock file. It returns errMoved if another process was first.
-func (c *claim) create() (sys.FD, error) {
-	perm := fs.FileMode(0o666)
-	if c.request.HasPerm {
-		perm = c.request.Perm
-	}
-	dir := lockpath.Parent(c.path)
-	if c.request.CreateDir {
-		if err := os.MkdirAll(dir, 0o777); err != nil {
-			return 0, err
-		}
-	}
-
-	fd, err := sys.Create(c.path, c.access, perm)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return 0, advice.With(fmt.Errorf("directory %s: %w", filepath.Clean(dir), err), "create it, or pass %s", advice.CreateDir)
-	case errors.Is(err, fs.ErrExist):
-		if target, err := os.Readlink(c.path); err == nil {
-			if _, err := sys.Stat(c.path); err != nil {
-				return 0, fmt.Errorf("dangling symlink to %s: %w: create its target, or remove it", target, err)
-			}
-		}
-		return 0, errMoved
-	case err == nil && c.request.HasPerm:
-		if err = sys.Chmod(fd, perm); err != nil {
-			_ = sys.Close(fd)
-		}
-	}
-	return fd, err
 }

@@ -41,6 +41,7 @@ func Fcntl() Option { return setting(func(c *config.Config) { c.Fcntl = true }) 
 
 // Perm gives a lock file that this call creates exactly this mode, whatever the
 // umask. The default is 0666 less the umask. An existing file keeps its mode.
+// Whoever may read the file may also enter the directories that [CreateDir] makes.
 func Perm(mode fs.FileMode) Option {
 	return setting(func(c *config.Config) { c.Perm, c.HasPerm = mode, true })
 }

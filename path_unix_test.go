@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -126,4 +127,38 @@ func TestOpenFileWhoseNameWasReused(t *testing.T) {
 	} else {
 		assert.ErrorContains(t, err, "another file")
 	}
+}
+
+func TestPermReachesTheDirectoriesThatAreMade(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	top := testkit.Dir(t)
+	mode := func(path string) fs.FileMode { return testkit.Must(os.Stat(top + path)).Mode().Perm() }
+	for dir, opt := range map[string]joblock.Option{"/private": nil, "/group": joblock.Perm(0o660), "/all": joblock.Perm(0o644)} {
+		defer testkit.Must(joblock.TryLock(top+dir+"/locks/job.lock", joblock.CreateDir(), opt)).Release()
+	}
+	assert.Equal(t, []fs.FileMode{0o700, 0o750, 0o750, 0o755, 0o755}, []fs.FileMode{mode("/private"), mode("/group"), mode("/group/locks"), mode("/all"), mode("/all/locks")})
+	assert.Equal(t, "busy", output(t, asNobody(t, testkit.Self("try", top+"/all/locks/job.lock", "createdir"))))
+}
+
+func TestErrorNamesThePartThatIsWrong(t *testing.T) {
+	top := testkit.Dir(t)
+	testkit.Write(t, top+"/data", "")
+	require.NoError(t, os.Symlink("gone", top+"/current"))
+	require.NoError(t, os.Symlink("loop", top+"/loop"))
+	for path, reason := range map[string]string{
+		"/data/a/b/job.lock":                       top + "/data is a file",
+		"/current/run/job.lock":                    top + "/current is a dangling symlink to gone",
+		"/loop/run/job.lock":                       top + "/loop is a symlink to loop",
+		"/" + strings.Repeat("x", 300) + "/a.lock": "a name in " + top + " has 300 bytes",
+	} {
+		refused(t, top+path, reason)
+		refused(t, top+path, reason, joblock.CreateDir())
+	}
+	refused(t, top+"/app/locks/job.lock", "("+top+"/app is missing)")
+
+	require.NoError(t, os.MkdirAll(top+"/private/run", 0o700))
+	try := func(path string) string { return output(t, asNobody(t, testkit.Self("try", top+path, "createdir"))) }
+	assert.Contains(t, try("/private/run/job.lock"), "cannot enter the directory "+top+"/private: permission denied")
+	assert.Contains(t, try("/app/locks/job.lock"), "cannot create app in "+top+": permission denied")
+	assert.NotContains(t, try("/app/locks/job.lock"), "joblock.Perm")
 }
