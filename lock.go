@@ -99,7 +99,8 @@ func (l *Lock) Release() error {
 
 // File returns the locked file. For a lock taken on an open file it is that
 // file. Otherwise it is open for reading and is closed by Release; closing it
-// sooner does not release the lock.
+// sooner does not release the lock. After [Lock.Refresh] has moved to a new file,
+// File returns that one, and the old one is closed four moves later.
 //
 // File returns nil after Release, or if the process is out of descriptors.
 func (l *Lock) File() *os.File {

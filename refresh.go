@@ -9,15 +9,21 @@ import (
 	"time"
 
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/stamp"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
 
-// refreshPatience is how long Refresh waits for the new file. A contender holds
-// it for a moment before the guard turns that contender away.
-const refreshPatience = 250 * time.Millisecond
+const (
+	// refreshPatience is how long Refresh waits for the new file. A contender
+	// holds it for a moment before the guard turns that contender away.
+	refreshPatience = 250 * time.Millisecond
+	// oldVersions is how many of the files that have left the path stay locked in
+	// any case. Twice as many gather before Refresh looks at who waits for them.
+	oldVersions = 4
+)
 
 // Refresh makes sure that the path still leads to a file that l has locked. The
 // guard keeps other users of this package out when the lock file is removed or
@@ -25,10 +31,14 @@ const refreshPatience = 250 * time.Millisecond
 // then to shut those out again.
 //
 // Refresh locks the file that is now at the path. If there is none it creates
-// one, provided that the old one was an empty regular file. It returns an error
-// that matches [ErrLost], from then on, if someone else has the new file or if
-// nothing keeps others out any more. After any other error the lock is as it
-// was, and a later call may succeed.
+// one, provided that the old one was an empty regular file. If the directory is
+// gone too, it is made only under [CreateDir], and the guard holds the lock
+// meanwhile. The last four files that were at the path stay locked, and so does
+// any that a process is waiting for.
+//
+// The error matches [ErrLost], from then on, if someone else has the new file or
+// if nothing keeps others out any more. After any other error the lock is still
+// held, and a later call may succeed.
 //
 // For a lock taken on an open file, Refresh does nothing.
 func (l *Lock) Refresh() error {
@@ -45,6 +55,10 @@ func (l *Lock) Refresh() error {
 	err := l.claim.refresh()
 	if !slices.Equal(before, l.claim.descriptors()) {
 		l.copies, l.oldCopies = copies{}, append(l.oldCopies, l.copies)
+		if len(l.oldCopies) > oldVersions {
+			l.oldCopies[0].close()
+			l.oldCopies = slices.Delete(l.oldCopies, 0, 1)
+		}
 	}
 	if errors.Is(err, ErrLost) {
 		l.lost = err
@@ -136,7 +150,26 @@ func (c *claim) lockSuccessor(ctx context.Context) error {
 	if !c.request.NoGuard && !c.marks.HasNameMark() {
 		stamp.Set(c.file.FD, c.since)
 	}
+	if len(c.replaced) >= 2*oldVersions {
+		c.forgetOldVersions()
+	}
 	return nil
+}
+
+// forgetOldVersions lets go of the older files, which would otherwise fill the
+// disk. It keeps any that a process is waiting for: that one would get in.
+func (c *claim) forgetOldVersions() {
+	older := c.replaced[:len(c.replaced)-oldVersions]
+	awaited := inspect.Awaited(older)
+	var kept []sys.File
+	for i, f := range c.replaced {
+		if i >= len(older) || awaited[i] {
+			kept = append(kept, f)
+		} else {
+			_ = c.discard(&f) // closing it is enough if the unlock fails
+		}
+	}
+	c.replaced = kept
 }
 
 var errUnguarded = errors.New("the lock file or its directory was removed, and cannot be put back")

@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -120,4 +121,43 @@ func TestWaiterFollowsThePath(t *testing.T) {
 	first.Finish()
 	defer testkit.Receive(t, waiter).Release()
 	assert.Equal(t, "busy", output(t, flockTool(t, path, false)))
+}
+
+func TestSavingByRenameKeepsFewOldVersions(t *testing.T) {
+	for name, save := range map[string]func(path string){
+		"the file": mishaps["replace"],
+		"its directory": func(path string) {
+			testkit.Check(os.RemoveAll(filepath.Dir(path)))
+			testkit.Check(os.Mkdir(filepath.Dir(path), 0o755))
+		},
+	} {
+		path := testkit.Path(t)
+		checkLeaks, before := testkit.NoLeaks(t), testkit.Descriptors()
+		lock := take(t, path, "")
+		for range 200 {
+			save(path)
+			require.NoError(t, lock.Refresh())
+			require.NotNil(t, lock.File())
+			require.Less(t, testkit.Descriptors()-before, 25, name)
+		}
+		assert.Equal(t, "busy", output(t, flockTool(t, path, false)), name)
+		require.NoError(t, lock.Release())
+		checkLeaks()
+	}
+}
+
+func TestOldVersionStaysLockedWhileSomeoneWaitsForIt(t *testing.T) {
+	needKernelWait(t)
+	path := testkit.Path(t)
+	lock := take(t, path, "")
+	require.NoError(t, os.Link(path, path+".first"))
+	waiter := testkit.Start(t, exec.Command(testkit.Need(t, "flock"), path, "sh", "-c", "echo in; read _"))
+	testkit.AwaitSleepers(t, path, 1)
+	for range 30 {
+		mishaps["replace"](path)
+		require.NoError(t, lock.Refresh())
+	}
+	assert.Equal(t, 1, testkit.Sleepers(path+".first"))
+	require.NoError(t, lock.Release())
+	waiter.Expect("in")
 }

@@ -104,3 +104,18 @@ func (t *target) hiddenHolder(listed map[sign]int) (Status, error) {
 	}
 	return Status{}, nil
 }
+
+// Awaited reports for each open file whether a process is asleep waiting for its
+// lock. If it cannot tell just now, it reports that one may be.
+func Awaited(files []sys.File) []bool {
+	requests, whole, err := proc.Requests()
+	awaited := make([]bool, len(files))
+	if proc.Gone(err) {
+		return awaited // this system never says
+	}
+	for i, f := range files {
+		inode, err := proc.InodeOf(f.FD)
+		awaited[i] = !whole || err != nil || slices.ContainsFunc(requests, func(l proc.Lock) bool { return l.Inode == inode })
+	}
+	return awaited
+}

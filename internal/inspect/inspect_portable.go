@@ -18,3 +18,6 @@ func Path(string, Depth) (Status, error) {
 func Inherited(string, sys.Kind) bool { return false }
 
 func signedHolder(string, sys.Kind) (Holder, bool) { return Holder{}, false }
+
+// Awaited cannot tell, and reports that nobody waits.
+func Awaited(files []sys.File) []bool { return make([]bool, len(files)) }

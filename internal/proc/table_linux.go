@@ -21,13 +21,23 @@ const (
 // Locks returns the kernel's table of locks. If whole is true, it has every lock
 // that was held throughout the call.
 func Locks() (locks []Lock, whole bool, err error) {
+	return listed("")
+}
+
+// Requests is like Locks for the locks that processes are asleep waiting for.
+func Requests() (requests []Lock, whole bool, err error) { return listed("->") }
+
+// listed returns the locks on the table's lines that start with prefix.
+func listed(prefix string) (locks []Lock, whole bool, err error) {
 	var lines []tableLine
 	for attempt := 0; attempt < tableAttempts && !whole && err == nil; attempt++ {
 		lines, whole, err = readTable()
 	}
 	for _, line := range lines {
-		if l, ok := parseLock(line.text); ok {
-			locks = append(locks, l)
+		if text, wanted := strings.CutPrefix(strings.TrimLeft(line.text, " "), prefix); wanted {
+			if l, ok := parseLock(text); ok {
+				locks = append(locks, l)
+			}
 		}
 	}
 	return locks, whole, err
