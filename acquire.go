@@ -10,9 +10,14 @@ import (
 	"github.com/joblock/joblock/internal/wait"
 )
 
-// markRetries is how often a try goes back after meeting a mark. The mark may be
-// that of a rival that is backing off too, or of a dying process.
-const markRetries = 3
+const (
+	// markRetries is how often a try goes back after meeting a mark. The mark may
+	// be that of a rival that is backing off too, or of a dying process.
+	markRetries = 3
+	// leaseRetries gives a file server about a fifth of a second to give up its
+	// lease, which is no lock and should not cause a skip.
+	leaseRetries = 14
+)
 
 // A taker is one call on its way to a lock. It repeats the steps in claim.go
 // until they succeed or its patience ends.
@@ -25,7 +30,7 @@ func newTaker(r *request) taker { return taker{r, newClaim(r, r.Kind)} }
 
 // tryLock takes the lock if it is free.
 func (t taker) tryLock() (*Lock, error) {
-	if err := t.tryBriefly(context.Background()); err != nil {
+	if err := t.tryBriefly(); err != nil {
 		t.giveUp()
 		return nil, t.failure(err)
 	}
@@ -40,19 +45,22 @@ func (t taker) lockContext(ctx context.Context) (*Lock, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	err := t.tryBriefly(ctx)
+	if t.HasTimeout && t.Timeout <= 0 {
+		lock, err := t.tryLock()
+		return lock, expired(err, 0)
+	}
+	err := t.claim.try()
 	if err == nil {
 		return t.lock(), nil
-	}
-	if !contended(err) || (t.HasTimeout && t.Timeout <= 0) {
+	} else if !contended(err) {
 		t.giveUp()
-		return nil, t.expiry(err, 0)
+		return nil, t.failure(err)
 	}
 
+	start := time.Now()
 	if t.HasTimeout {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, start.Add(t.Timeout))
+		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
 		defer cancel()
 	}
 	if err = t.wait(ctx, err); err == nil {
@@ -62,17 +70,19 @@ func (t taker) lockContext(ctx context.Context) (*Lock, error) {
 	if contended(err) && ctx.Err() == context.Canceled {
 		return nil, context.Canceled
 	}
-	return nil, t.expiry(err, time.Since(start))
+	return nil, expired(t.failure(err), time.Since(start))
 }
 
 // tryBriefly makes attempts that do not wait for a holder.
-func (t taker) tryBriefly(ctx context.Context) error {
+func (t taker) tryBriefly() error {
 	var backoff wait.Backoff
 	for retries := 0; ; retries++ {
 		err := t.claim.try()
-		if !guard.Marked(err) || retries == markRetries || backoff.Sleep(ctx) != nil {
+		passing := (guard.Marked(err) && retries < markRetries) || (err == sys.ErrLeased && retries < leaseRetries)
+		if !passing {
 			return err
 		}
+		_ = backoff.Sleep(context.Background())
 	}
 }
 

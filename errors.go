@@ -56,33 +56,28 @@ func (e *BusyError) Is(target error) bool {
 
 // contended reports whether an attempt failed because of another holder.
 func contended(err error) bool {
-	return err == sys.ErrHeld || guard.Marked(err)
+	return err == sys.ErrHeld || err == sys.ErrLeased || guard.Marked(err)
 }
 
-// failure is the error of a try that failed with err.
+// failure is the error of attempts that ended with err.
 func (r *request) failure(err error) error {
-	if contended(err) {
-		return r.busy(err)
-	}
-	return pathError("lock", r.path, err)
-}
-
-// expiry is the error of a wait that ended with err.
-func (r *request) expiry(err error, waited time.Duration) error {
 	if !contended(err) {
-		return r.failure(err)
+		return pathError("lock", r.path, err)
 	}
-	busy := r.busy(err)
-	busy.Waited, busy.expired = waited, true
+	busy := &BusyError{Path: r.path, Removed: guard.Marked(err)}
+	if err != sys.ErrHeld {
+		busy.reason = err
+	}
 	return busy
 }
 
-func (r *request) busy(contention error) *BusyError {
-	busy := &BusyError{Path: r.path, Removed: guard.Marked(contention)}
-	if contention != sys.ErrHeld {
-		busy.reason = contention
+// expired returns err, which if it is a BusyError now says that a wait ran out.
+func expired(err error, waited time.Duration) error {
+	var busy *BusyError
+	if errors.As(err, &busy) {
+		busy.Waited, busy.expired = waited, true
 	}
-	return busy
+	return err
 }
 
 // pathError is the form of every failure that is not contention.

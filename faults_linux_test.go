@@ -2,6 +2,7 @@ package joblock_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -189,10 +191,37 @@ func TestFileUnderALease(t *testing.T) {
 	f := testkit.Must(os.Create(path))
 	defer f.Close()
 	testkit.Must(unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_WRLCK))
-	rival := testkit.Start(t, testkit.Self("try", path, ""))
-	testkit.Until(t, "the lease is recalled", func() bool {
-		return testkit.Must(unix.FcntlInt(f.Fd(), unix.F_GETLEASE, 0)) != unix.F_WRLCK
-	})
+
+	// The kernel would block an open for 45 s, and then take the lease away.
+	assert.Equal(t, "busy", ask(t, path, ""))
+	err := testkit.Receive(t, await(t.Context(), path, joblock.Timeout(20*time.Millisecond)))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, "lease")
+
+	waiter := await(t.Context(), path)
+	untilWaiting(t, 1)
 	require.NoError(t, f.Close())
-	rival.Expect("free")
+	assert.NoError(t, testkit.Receive(t, waiter))
+}
+
+func TestTryOutlastsALeaseThatIsGivenUp(t *testing.T) {
+	path := testkit.Path(t)
+	f := testkit.Must(os.Create(path))
+	defer f.Close()
+	testkit.Must(unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_WRLCK))
+	var (
+		lock  *joblock.Lock
+		err   error
+		opens int
+	)
+	testkit.Intercept(t, func(c testkit.Call) unix.Errno {
+		if c.Name == "openat" {
+			if opens++; opens == 3 {
+				testkit.Check(f.Close())
+			}
+		}
+		return 0
+	}, func() { lock, err = joblock.TryLock(path) })
+	require.NoError(t, err)
+	require.NoError(t, lock.Release())
 }

@@ -84,6 +84,8 @@ func (c *claim) refresh() error {
 		switch {
 		case err == nil:
 			return nil
+		case err == sys.ErrLeased: // which shuts out everyone else as well
+			return pathError("refresh", c.path, err)
 		case contended(err):
 			reason = "the lock file was replaced, and someone else holds the new one"
 		case err == errUnguarded:

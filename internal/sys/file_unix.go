@@ -35,12 +35,12 @@ func (a Access) flags() int {
 	return unix.O_RDONLY | unix.O_NOCTTY
 }
 
-// Open opens an existing file, without blocking on a FIFO or a device.
+// Open opens an existing file, without blocking on a FIFO, a device or a lease.
+// For a lease it returns ErrLeased, and the kernel asks its holder to give it up.
 func Open(path string, access Access) (FD, error) {
 	fd, err := OpenFlags(path, access.flags()|unix.O_NONBLOCK, 0)
 	if err == unix.EWOULDBLOCK {
-		// A regular file under a lease (Samba, nfsd), which is being recalled.
-		return OpenFlags(path, access.flags(), 0)
+		err = ErrLeased
 	}
 	return fd, err
 }

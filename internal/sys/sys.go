@@ -13,6 +13,10 @@ import (
 // ErrHeld is the answer of TryLock when someone else has the lock.
 var ErrHeld = errors.New("held by another")
 
+// ErrLeased is the answer of Open while another process has the file to itself,
+// as Samba and nfsd do on behalf of a client.
+var ErrLeased = errors.New("another process has a lease on the file")
+
 // Kind is the mode and the mechanism of a lock.
 type Kind struct {
 	Shared bool
