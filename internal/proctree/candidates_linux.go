@@ -21,38 +21,41 @@ const (
 )
 
 // candidates yields the other processes that may have started since first did,
-// which was age ago. A process can fork and exit between a listing and the look at
-// it, so the listing is repeated until it shows nothing new.
+// which was age ago. A process can fork and exit before it is looked at, so it goes
+// on with those that have started meanwhile, until there are none.
 func candidates(first int, age time.Duration) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		seen := map[int]bool{os.Getpid(): true}
 		for range relistings {
+			listed, last := time.Now(), proc.LastPID()
 			before := len(seen)
-			for _, pid := range listFrom(first, age) {
+			for _, pid := range processesBetween(first, last, age) {
 				if !seen[pid] {
-					if seen[pid] = true; isProcess(pid) && !yield(pid) {
+					if seen[pid] = true; !yield(pid) {
 						return
 					}
 				}
 			}
-			if len(seen) == before {
+			if proc.LastPID() == last && (last > 0 || len(seen) == before) {
 				return
 			}
+			first, age = last, time.Since(listed)
 		}
 	}
 }
 
-// listFrom returns IDs among which are those of all processes since first. The
-// kernel gives IDs out in order, so after a short command there are only a few,
-// however many other processes the machine has.
-func listFrom(first int, age time.Duration) (pids []int) {
-	last := proc.LastPID()
-	if age > noWrapWithin || last < first || last-first > fewIDs {
+// processesBetween lists at least the processes that got their IDs from first to
+// last, within a time of age. The kernel gives IDs out in order, so in a short time
+// there are only a few, however many other processes the machine has.
+func processesBetween(first, last int, age time.Duration) (pids []int) {
+	if age > noWrapWithin || first == 0 || last < first || last-first > fewIDs {
 		pids, _ = proc.PIDs(0)
 		return pids
 	}
 	for pid := first; pid <= last; pid++ {
-		pids = append(pids, pid)
+		if isProcess(pid) {
+			pids = append(pids, pid)
+		}
 	}
 	return pids
 }

@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -44,25 +43,14 @@ func newMarkerPipe(cmd *exec.Cmd) (*markerPipe, error) {
 	return m, nil
 }
 
-// lastGiven is the highest descriptor that this process was started with.
-var lastGiven = sync.OnceValue(func() (last int) {
-	fds, _ := proc.FDs(os.Getpid())
-	for _, fd := range fds {
-		if sys.Inheritable(fd) {
-			last = max(last, fd)
-		}
-	}
-	return last
-})
-
 // addTo appends the pipe to cmd.ExtraFiles. That list closes every number that it
-// leaves nil, and Go uses the numbers after it as scratch space. So the descriptors
-// that this process was given, such as a script's 9>file, go on the list too.
+// leaves nil, so the descriptors that this process was given, such as a script's
+// 9>file, go on the list too.
 func (m *markerPipe) addTo(cmd *exec.Cmd) error {
-	files := slices.Clone(cmd.ExtraFiles)
-	for fd := 3 + len(files); m.fd == 0 || fd <= lastGiven(); fd++ {
+	cmd.ExtraFiles = slices.Clone(cmd.ExtraFiles)
+	for m.fd == 0 || endangersGiven(cmd) {
 		var next *os.File
-		if fd <= lastGiven() && sys.Inheritable(fd) {
+		if fd := 3 + len(cmd.ExtraFiles); sys.Inheritable(fd) {
 			dup, err := sys.Dup(fd)
 			if err != nil {
 				return os.NewSyscallError("dup", err)
@@ -72,10 +60,33 @@ func (m *markerPipe) addTo(cmd *exec.Cmd) error {
 		} else if m.fd == 0 && fd >= firstFree {
 			next, m.fd = m.reader, fd
 		}
-		files = append(files, next)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, next)
 	}
-	cmd.ExtraFiles = files
 	return nil
+}
+
+// endangersGiven reports whether starting cmd could overwrite a descriptor that this
+// process was given. To move the files into place, Go borrows a number for each,
+// and one for itself, above the list and above all the files' own numbers.
+func endangersGiven(cmd *exec.Cmd) bool {
+	const spare = 4 // for what package exec opens later: the null device and a pipe
+	highest, count := 3+len(cmd.ExtraFiles), 1
+	for _, stream := range []any{cmd.Stdin, cmd.Stdout, cmd.Stderr} {
+		if f, ok := stream.(*os.File); ok && f != nil {
+			highest, count = max(highest, int(f.Fd())), count+1
+		}
+	}
+	for _, f := range cmd.ExtraFiles {
+		if f != nil {
+			highest, count = max(highest, int(f.Fd())), count+1
+		}
+	}
+	for fd := highest; fd <= highest+count+spare; fd++ {
+		if fd >= 3+len(cmd.ExtraFiles) && sys.Inheritable(fd) {
+			return true
+		}
+	}
+	return false
 }
 
 // inUse reports whether any process has the reading end.
