@@ -49,7 +49,10 @@ func command(program string, args ...string) func() {
 func build(dir string) func() string {
 	return sync.OnceValue(func() string {
 		program := filepath.Join(scratch, filepath.Base(dir))
-		command("env", "CGO_ENABLED=0", "go", "-C", "../../..", "build", "-o", program, "./"+dir)()
+		command("env", "CGO_ENABLED=0", "go", "-C", "../../..", "build", "-o", program+".new", "./"+dir)()
+		// The linker's output sits in the page cache in small pieces, and so starts more
+		// slowly than a program that was copied into place or read from the disk.
+		command("install", program+".new", program)()
 		return program
 	})
 }
