@@ -5,7 +5,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,8 +29,13 @@ const (
 )
 
 var (
-	redisClientAt = perURL(func(addr string) (*redis.Client, error) { return redis.NewClient(&redis.Options{Addr: addr}), nil })
-	redsyncAt     = perURL(func(addr string) (*redsync.Redsync, error) {
+	redisClientAt = perURL(func(addr string) (*redis.Client, error) {
+		if addr, ok := strings.CutPrefix(addr, distant); ok {
+			return redis.NewClient(&redis.Options{Addr: addr, Dialer: dialDistant}), nil
+		}
+		return redis.NewClient(&redis.Options{Addr: addr}), nil
+	})
+	redsyncAt = perURL(func(addr string) (*redsync.Redsync, error) {
 		return redsync.New(goredis.NewPool(redisClientAt(addr))), nil
 	})
 
@@ -37,6 +44,22 @@ var (
 		return redislock.New(redisClientAt(addr), ledger.Lease(2*time.Second))
 	})
 )
+
+// distant before an address adds half a millisecond to each request, which stands in
+// for a network.
+const distant = "distant:"
+
+type distantConn struct{ net.Conn }
+
+func dialDistant(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	return distantConn{conn}, err
+}
+
+func (c distantConn) Write(request []byte) (int, error) {
+	nap(500 * time.Microsecond)
+	return c.Conn.Write(request)
+}
 
 // These lockers take a server's address for a path.
 func init() {
@@ -51,7 +74,7 @@ func init() {
 }
 
 func redisExperiments() []experiment {
-	var few, many string
+	var few, many, far string
 	withJobs := func(addr *string, jobs int) (remove func()) {
 		server := redistest.New()
 		*addr = server.Addr
@@ -72,18 +95,21 @@ func redisExperiments() []experiment {
 		name: "Redis",
 		prepare: func() func() {
 			removeFew, removeMany := withJobs(&few, 100), withJobs(&many, 1000)
+			far = distant + few
 			return func() { removeFew(); removeMany() }
 		},
 		subjects: map[string]func() figures{
 			"redislock hand-off": func() figures { return handOff(onRedis, few, 60, settle, time.Millisecond) },
 			"redsync hand-off":   func() figures { return handOff(redsyncPeer, few, 7, settle, 250*time.Millisecond) },
 			"redislock run":      free(onRedis, &few), "redsync lock and unlock": free(redsyncPeer, &few),
+			"redislock run, 0.5 ms away": free(onRedis, &far), "redsync, 0.5 ms away": free(redsyncPeer, &far),
 			"redislock run, 1,000 jobs": free(onRedis, &many),
 			"List, 100 jobs":            list(&few), "List, 1,000 jobs": list(&many),
 		},
 		rows: []row{
 			{medianUS, "redislock hand-off", "redsync hand-off", timesBetter(50)},
 			{perCall, "redislock run", "redsync lock and unlock", atMost(2)},
+			{perCall, "redislock run, 0.5 ms away", "redsync, 0.5 ms away", atMost(2)},
 			{perCall, "redislock run, 1,000 jobs", "redislock run", target{}},
 			{perCall, "List, 1,000 jobs", "List, 100 jobs", target{}},
 		},
