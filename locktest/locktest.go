@@ -9,12 +9,12 @@
 //
 // It needs no set-up. The second process is the test binary again, which this
 // package takes over while it is being initialized: TestMain never runs there,
-// though the init functions of other packages may.
+// though the init functions of other packages may. [Hold] also works in a
+// testing/synctest bubble, where a wait for the lock runs on the fake clock.
 package locktest
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -89,9 +89,7 @@ func start(r request) (*Holder, error) {
 	if err != nil {
 		return nil, err
 	}
-	var stderr bytes.Buffer
 	h := &Holder{cmd: exec.Command(self)}
-	h.cmd.Stderr = &stderr
 	// The race detector would linger for a second at the exit.
 	h.cmd.Env = append(os.Environ(), requestVariable+"="+string(encoded), "GORACE=atexit_sleep_ms=0")
 	if h.stdin, err = h.cmd.StdinPipe(); err != nil {
@@ -101,16 +99,21 @@ func start(r request) (*Holder, error) {
 	if err != nil {
 		return nil, err
 	}
+	// One pipe for both needs no goroutine, which would stop the clock of a
+	// testing/synctest bubble.
+	h.cmd.Stderr = h.cmd.Stdout
 	if err := h.cmd.Start(); err != nil {
 		return nil, err
 	}
+	var said []string
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if strings.HasSuffix(lines.Text(), heldLine) {
 			return h, nil
 		}
+		said = append(said, lines.Text())
 	}
 	h.Kill()
-	return nil, fmt.Errorf("the holder did not get the lock: %s", bytes.TrimSpace(stderr.Bytes()))
+	return nil, fmt.Errorf("the holder did not get the lock: %s", strings.Join(said, "\n"))
 }
 
 func init() {

@@ -12,6 +12,8 @@ const (
 	longestPause = 25 * time.Millisecond
 	// pausePerMember is what each member adds to a crowd's longest pause.
 	pausePerMember = 200 * time.Microsecond
+	// longestFakePause lets a test wait through days of a fake clock in a moment.
+	longestFakePause = time.Second
 )
 
 var crowd atomic.Int64
@@ -21,20 +23,31 @@ type Backoff struct {
 	// InCrowd is for loops that a process may run thousands of. Their pauses
 	// stretch with their number, which bounds their polls per second.
 	InCrowd bool
-	pause   time.Duration
+
+	pause, slept time.Duration
 }
 
 // Sleep pauses, with jitter, for longer each time. It returns ctx's error if
 // that ends first.
 func (b *Backoff) Sleep(ctx context.Context) error {
-	var stretched time.Duration
-	if b.InCrowd {
-		stretched = time.Duration(crowd.Add(1)) * pausePerMember
+	shortest, longest := firstPause, longestPause
+	if inBubble() {
+		longest = min(max(longest, b.slept/1000), longestFakePause)
+	} else if b.InCrowd {
+		stretched := time.Duration(crowd.Add(1)) * pausePerMember
 		defer crowd.Add(-1)
+		shortest, longest = max(shortest, stretched/8), max(longest, stretched)
 	}
-	b.pause = min(max(2*b.pause, firstPause, stretched/8), max(longestPause, stretched))
+	return Sleep(ctx, b.next(shortest, longest))
+}
 
-	return Sleep(ctx, b.pause/2+rand.N(b.pause/2))
+// next doubles the pause within the bounds, and returns a random time in its
+// second half.
+func (b *Backoff) next(shortest, longest time.Duration) time.Duration {
+	b.pause = min(max(2*b.pause, shortest), longest)
+	d := b.pause/2 + rand.N(b.pause/2)
+	b.slept += d
+	return d
 }
 
 // Sleep pauses for d, or until ctx ends. It returns ctx's error.

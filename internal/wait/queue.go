@@ -37,6 +37,9 @@ type Place struct {
 // Join moves p to key's queue, unless it is there already, and reports whether
 // it is at the front.
 func (p *Place) Join(key Key) bool {
+	if inBubble() {
+		return true
+	}
 	if p.queue != nil && p.queue.key == key {
 		return p.atFront
 	}

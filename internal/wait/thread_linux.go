@@ -28,7 +28,7 @@ type Thread struct{}
 // the caller must go on to call Lock.
 func NewThread(ctx context.Context, f *sys.File) (Thread, bool) {
 	// The NFS client's own wait is a poll, with pauses of up to 30 s.
-	if f.Remote || (ctx.Done() != nil && !hasHandler(unix.SIGPROF)) {
+	if f.Remote || inBubble() || (ctx.Done() != nil && !hasHandler(unix.SIGPROF)) {
 		return Thread{}, false
 	}
 	select {
