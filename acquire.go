@@ -23,10 +23,11 @@ const (
 // until they succeed or its patience ends.
 type taker struct {
 	*request
-	claim *claim
+	claim  *claim
+	handle *Handle // that lent the claim, if any
 }
 
-func newTaker(r *request) taker { return taker{r, newClaim(r, r.Kind)} }
+func newTaker(r *request) taker { return taker{request: r, claim: newClaim(r)} }
 
 // tryLock takes the lock if it is free.
 func (t taker) tryLock() (*Lock, error) {
@@ -40,9 +41,11 @@ func (t taker) tryLock() (*Lock, error) {
 // lockContext takes the lock, waiting if it must.
 func (t taker) lockContext(ctx context.Context) (*Lock, error) {
 	if ctx == nil {
+		t.giveUp()
 		return nil, pathError("lock", t.path, errors.New("the context is nil"))
 	}
 	if err := ctx.Err(); err != nil {
+		t.giveUp()
 		return nil, err
 	}
 	if t.HasTimeout && t.Timeout <= 0 {
@@ -135,7 +138,7 @@ func (c *claim) sleep(ctx context.Context, backoff *wait.Backoff) error {
 }
 
 // lock hands what t has taken to the caller.
-func (t taker) lock() *Lock { return &Lock{request: t.request, claim: t.claim} }
+func (t taker) lock() *Lock { return &Lock{request: t.request, claim: t.claim, handle: t.handle} }
 
-// giveUp leaves nothing locked or open.
-func (t taker) giveUp() { _ = t.claim.close() }
+// giveUp leaves nothing locked, and nothing open that a Handle does not keep.
+func (t taker) giveUp() { _ = t.handle.putBack(t.claim) }

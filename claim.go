@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"syscall"
 	"time"
 
 	"github.com/joblock/joblock/internal/fscheck"
@@ -31,6 +32,7 @@ type claim struct {
 	replaced []sys.File // earlier files at path, which Refresh left locked
 	marks    guard.Guard
 	since    time.Time // when the lock was taken; zero until then
+	reused   bool      // file is from an earlier acquisition, and may have left path
 }
 
 type claimState int
@@ -41,9 +43,9 @@ const (
 	locked
 )
 
-func newClaim(r *request, kind sys.Kind) *claim {
-	c := &claim{request: r, path: r.path, spellings: r.spellings, kind: kind}
-	if kind.Fcntl && !kind.Shared {
+func newClaim(r *request) *claim {
+	c := &claim{request: r, path: r.path, spellings: r.spellings, kind: r.Kind}
+	if c.kind.Fcntl && !c.kind.Shared {
 		c.access = sys.ReadWrite
 	}
 	return c
@@ -79,9 +81,15 @@ func (c *claim) lock() error {
 		return nil
 	}
 	err := sys.TryLock(&c.file, c.kind)
+	reused := c.reused
+	c.reused = false
 	switch {
 	case err == nil:
 		c.state = locked
+	case err == sys.ErrHeld && reused:
+		if _, err := c.checkPath(); err != nil {
+			return errMoved // the holder's file is no longer this lock
+		}
 	case sys.NeedsWrite(err) && c.access == sys.ReadOnly:
 		c.access = sys.ReadWrite
 		return errMoved // has the file opened again
@@ -98,7 +106,7 @@ func (c *claim) secure() error {
 	if err == nil {
 		err = c.mark(names)
 	}
-	if err != nil && errors.Is(err, fs.ErrNotExist) {
+	if err != nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 		return errMoved
 	}
 	return err
@@ -178,7 +186,7 @@ func (c *claim) closeFile() error {
 	if c.state == closed {
 		return nil
 	}
-	c.state = closed
+	c.state, c.reused = closed, false
 	return c.file.Close()
 }
 

@@ -18,6 +18,7 @@ type Lock struct {
 
 	mu        sync.Mutex // guards the fields below
 	claim     *claim     // nil after Release
+	handle    *Handle    // gets the claim back; nil once its descriptors are shared with someone
 	lost      error      // Refresh's verdict, which is final
 	copies    copies     // of the claim's descriptors
 	oldCopies []copies   // of descriptors that Refresh has since replaced
@@ -86,9 +87,10 @@ func (l *Lock) Release() error {
 	if l.claim == nil {
 		return nil
 	}
-	err := l.claim.close()
+	err := l.handle.putBack(l.claim)
 	l.claim = nil
-	for _, c := range append(l.oldCopies, l.copies) {
+	l.copies.close()
+	for _, c := range l.oldCopies {
 		c.close()
 	}
 	if err != nil {
@@ -113,6 +115,7 @@ func (l *Lock) File() *os.File {
 		return l.request.openFile
 	}
 	if l.copies.view == nil {
+		l.handle = nil
 		stamp.Clear(l.claim.file.FD)
 		l.copies.view, _ = duplicate(l.claim.file.FD, l.request.path)
 	}
@@ -136,6 +139,7 @@ func (l *Lock) Inherit(cmd *exec.Cmd) (err error) {
 	case cmd.Process != nil:
 		err = errors.New("the command was already started; call Inherit before Start")
 	default:
+		l.handle = nil
 		err = l.inherit(cmd)
 	}
 	if err != nil {
