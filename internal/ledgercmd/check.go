@@ -99,12 +99,13 @@ func read(ctx context.Context, s *ledger.Store, names []string) (jobs []ledger.S
 // judge returns a job's gravest problem, or nothing if it is well.
 func (l limits) judge(s ledger.Status) (kind, detail string) {
 	firstRun := s.Live != nil && len(s.Runs) == 0
+	excused := len(s.Runs) > 0 && s.Runs[0].Decision == ledger.Done
 	switch {
 	case s.Undecided:
 		return "undecided", "a run's outcome is unknown"
 	case s.Live != nil && l.overdue > 0 && s.Now.Sub(s.Live.Started) > l.overdue:
 		return "stuck", "running for " + age(s.Now.Sub(s.Live.Started))
-	case s.Failures > l.maxFailures:
+	case s.Failures > l.maxFailures && !excused:
 		return "failing", fmt.Sprint(s.Failures, " in a row")
 	case l.maxAge == 0 || firstRun:
 		return "", ""

@@ -91,7 +91,7 @@ func TestCheck(t *testing.T) {
 	o.crash("crashed|--slot|" + june)
 	o.expect("check crashed --json", 2, `^{"status":"CRITICAL","jobs":1,"problems":\[{"job":"crashed","kind":"undecided",`)
 	o.expect("resolve crashed done", 0, `state: +idle`)
-	o.expect("check crashed", 2, `failing`)
+	o.expect("check crashed", 0, `^OK`)
 
 	for _, name := range []string{"good", "bad", "crashed"} {
 		o.expect("forget "+name, 0, ``)
