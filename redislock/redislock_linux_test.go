@@ -86,6 +86,10 @@ func TestLeastRights(t *testing.T) {
 	_, r := run(t, as("hunter3").Job("job"), job.Wait(job.Forever))
 	assert.ErrorContains(t, r.Err, "WRONGPASS")
 	assert.NotContains(t, r.Err.Error(), "hunter")
+
+	s.primary().Do("ACL", "SETUSER", "jobs", "-info")
+	_, r = run(t, store.Job("job"))
+	assert.ErrorContains(t, r.Err, "give this user +info")
 }
 
 func TestFewConnectionsForManyJobs(t *testing.T) {

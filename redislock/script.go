@@ -56,8 +56,8 @@ func (b *backend) eval(ctx context.Context, l lane, script *redis.Script, name s
 		switch {
 		case redis.HasErrorPrefix(err, "DAMAGED"), redis.HasErrorPrefix(err, "WRONGTYPE"):
 			return reply{}, damaged(name, errors.New(strings.TrimPrefix(err.Error(), "DAMAGED ")))
-		case redis.HasErrorPrefix(err, "EVICTS"):
-			return reply{}, errors.New(strings.TrimPrefix(err.Error(), "EVICTS "))
+		case redis.HasErrorPrefix(err, "REFUSED"):
+			return reply{}, errors.New(strings.TrimPrefix(err.Error(), "REFUSED "))
 		case err != nil:
 			return reply{}, err
 		case words[0] != "new era":

@@ -11,8 +11,10 @@ local function field(info, name)
   return colon and string.match(info, '^[^\r]*', colon + 1)
 end
 
-local replication = redis.call('INFO', 'replication')
-if field(replication, 'role') ~= 'master' then
+local replication = redis.pcall('INFO', 'replication')
+if replication.err then
+  return redis.error_reply('REFUSED a restart would go unnoticed without INFO, so give this user +info: ' .. replication.err)
+elseif field(replication, 'role') ~= 'master' then
   -- READONLY makes the client drop the connection, and look for the primary anew.
   return redis.error_reply('READONLY this server is a replica: connect to the primary, or promote this one with REPLICAOF NO ONE')
 end
@@ -63,7 +65,7 @@ end
 local function evicts()
   local policy = field(redis.call('INFO', 'memory'), 'maxmemory_policy')
   if string.find(policy, '^allkeys') then
-    return redis.error_reply('EVICTS this server may drop a lock, since its maxmemory-policy is ' .. policy ..
+    return redis.error_reply('REFUSED this server may drop a lock, since its maxmemory-policy is ' .. policy ..
       ': set that to noeviction or to a volatile- policy')
   end
 end
