@@ -104,8 +104,10 @@ func (l *Line) report(err error) int {
 	}
 	if l.JSON {
 		_ = json.NewEncoder(os.Stderr).Encode(map[string]string{"error": message}) // there is nowhere else to complain
-	} else {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", l.program, message)
+		return code
+	}
+	for line := range strings.SplitSeq(message, "\n") { // joined errors have a line each
+		fmt.Fprintf(os.Stderr, "%s: %s\n", l.program, Text(line))
 	}
 	return code
 }

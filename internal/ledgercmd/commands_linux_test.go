@@ -62,7 +62,8 @@ func TestList(t *testing.T) {
 		`"a\\x1b\[2Jb\\nc" .*\+\n`+
 		`mixed +open +- +idle +timed_out +\S+ +\d+s ago +2 +0 +\+xt\n`+
 		`nightly +open +- +needs resolve +unknown +\S+ +never +1 +0 +\?\n$`)
-	for _, line := range []string{"status|a\x1b[2Jb\nc", "check|--max-age|1ns", "status|no\x1b[2J", "forget|a\x1b[2Jb\nc"} {
+	o.hold("--as|h\x1b[2J|live")
+	for _, line := range []string{"list", "status live", "forget live", "status|a\x1b[2Jb\nc", "check|--max-age|1ns", "status|no\x1b[2J", "forget|a\x1b[2Jb\nc"} {
 		_, out := testkit.Run(t, o.command(line))
 		assert.NotContains(t, out, "\x1b", line)
 	}
