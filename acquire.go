@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/joblock/joblock/internal/guard"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
@@ -94,19 +95,17 @@ func (t taker) tryBriefly() error {
 func (t taker) wait(ctx context.Context, busy error) error {
 	var place wait.Place
 	defer place.Leave()
-	backoff := wait.Backoff{InCrowd: true}
+	var watch wait.Watch
+	defer watch.Stop()
 	for {
 		var err error
-		switch {
-		case t.claim.state != closed && !place.Join(wait.Key{ID: t.claim.file.ID, Kind: t.Kind}):
+		if t.claim.state != closed && !place.Join(wait.Key{ID: t.claim.file.ID, Kind: t.Kind}) {
 			// Another goroutine waits for the same lock: stand behind it, with nothing open.
+			watch.Stop()
 			_ = t.claim.close()
 			err = place.Advance(ctx)
-		case busy == sys.ErrHeld && t.claim.state != closed:
-			err = t.claim.sleep(ctx, &backoff)
-		default:
-			// A directory cannot be write-locked, so a mark gives nothing to sleep on.
-			err = backoff.Sleep(ctx)
+		} else {
+			err = t.sleep(ctx, &watch, busy)
 		}
 		if ctx.Err() != nil {
 			return busy
@@ -123,18 +122,39 @@ func (t taker) wait(ctx context.Context, busy error) error {
 	}
 }
 
-// sleep waits in the kernel until the open file is locked, or where that cannot
-// be done, for one pause.
-func (c *claim) sleep(ctx context.Context, backoff *wait.Backoff) error {
-	if thread, ok := wait.NewThread(ctx, &c.file); ok {
-		if c.request.guarded() {
-			c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
-		}
-		// The grant can race with the end of ctx, so an error needs an unlock too.
-		c.state = locked
-		return thread.Lock(ctx, &c.file, c.kind)
+// sleep returns when what was in the way may have gone.
+func (t taker) sleep(ctx context.Context, watch *wait.Watch, busy error) error {
+	// A directory cannot be write-locked, so a mark gives the kernel nothing to
+	// wait for. But its holder closes that directory when it lets go.
+	var interest wait.Interest
+	switch {
+	case t.claim.state == closed:
+	case busy == sys.ErrHeld:
+		return t.claim.sleep(ctx, watch)
+	case busy == guard.ErrNameMarked:
+		interest = wait.DirectoryClosed(lockpath.Parent(t.path))
+	case busy == guard.ErrPathMarked:
+		interest = wait.DirectoryClosed("/")
 	}
-	return backoff.Sleep(ctx)
+	_, err := watch.Sleep(ctx, interest)
+	return err
+}
+
+// sleep waits in the kernel until the open file is locked, or if no thread can be
+// had, until someone closes that file.
+func (c *claim) sleep(ctx context.Context, watch *wait.Watch) error {
+	thread, ok := wait.NewThread(ctx, &c.file)
+	if !ok {
+		_, err := watch.Sleep(ctx, wait.FileClosed(&c.file))
+		return err
+	}
+	watch.Stop()
+	if c.request.guarded() {
+		c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
+	}
+	// The grant can race with the end of ctx, so an error needs an unlock too.
+	c.state = locked
+	return thread.Lock(ctx, &c.file, c.kind)
 }
 
 // lock hands what t has taken to the caller.

@@ -48,7 +48,7 @@ func TestHandleFollowsThePath(t *testing.T) {
 	}
 
 	require.NoError(t, os.Rename(path, path+".old"))
-	testkit.Start(t, flockTool(t, path+".old", false)).Expect("held")
+	defer testkit.Start(t, flockTool(t, path+".old", false)).Expect("held").Finish()
 	lock, err := h.TryLock()
 	require.NoError(t, err, "the file that it has open is busy, but is no longer the lock")
 	require.NoError(t, lock.Release())

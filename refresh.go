@@ -136,9 +136,10 @@ func (c *claim) lockSuccessor(ctx context.Context) error {
 		c.file, c.replaced[i] = c.replaced[i], c.file
 		return nil
 	}
-	var backoff wait.Backoff
+	var watch wait.Watch
+	defer watch.Stop()
 	for err = next.lock(); err == sys.ErrHeld; err = next.lock() {
-		if slept := next.sleep(ctx, &backoff); ctx.Err() != nil {
+		if slept := next.sleep(ctx, &watch); ctx.Err() != nil {
 			return err
 		} else if slept != nil {
 			return slept

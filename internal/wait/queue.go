@@ -1,5 +1,5 @@
 // Package wait waits for a file lock: in the kernel where that can be
-// cancelled, by polling elsewhere, and in memory behind a goroutine that is
+// cancelled, else for an event or by polling, and in memory behind a goroutine that is
 // already waiting for the same thing.
 package wait
 

@@ -45,8 +45,9 @@ func NoLeaks(t testing.TB) (check func()) {
 	return func() {
 		t.Helper()
 		defer debug.SetGCPercent(percent)
-		require.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
+		// The goroutines come first, since the one that reads inotify has a descriptor.
 		Until(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines })
+		require.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
 	}
 }
 
