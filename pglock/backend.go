@@ -26,7 +26,7 @@ type backend struct {
 func newBackend(config *pgxpool.Config) *backend {
 	config = ownConfig(config)
 	b := &backend{work: newPool(config, 2), renewing: newPool(config, 1), watcher: newWatcher(newPool(config, 1))}
-	b.loads.send = b.load
+	b.loads.send = func(ctx context.Context, names []string) ([]ledger.Snapshot, error) { return load(ctx, b.work, names) }
 	b.writes.send = func(ctx context.Context, changes []ledger.Change) ([]written, error) {
 		return b.write(ctx, b.work, changes)
 	}

@@ -21,7 +21,7 @@ type batcher[Request, Answer any] struct {
 
 	mu      sync.Mutex
 	queue   []*call[Request, Answer] // guarded by mu
-	sending bool                     // guarded by mu; a goroutine is in drain
+	sending bool                     // guarded by mu; a batch is under way
 }
 
 type call[Request, Answer any] struct {
@@ -36,12 +36,19 @@ type call[Request, Answer any] struct {
 // do returns the answer to one request. If ctx ends first, the request may still
 // take effect.
 func (b *batcher[Request, Answer]) do(ctx context.Context, request Request) (answer Answer, err error) {
-	c := &call[Request, Answer]{ctx: ctx, request: request, done: make(chan struct{})}
 	b.mu.Lock()
-	if b.queue = append(b.queue, c); !b.sending {
+	if !b.sending {
 		b.sending = true
-		go b.drain()
+		b.mu.Unlock()
+		defer b.sendNext()
+		answers, err := b.send(ctx, []Request{request})
+		if err != nil {
+			return answer, err
+		}
+		return answers[0], nil
 	}
+	c := &call[Request, Answer]{ctx: ctx, request: request, done: make(chan struct{})}
+	b.queue = append(b.queue, c)
 	b.mu.Unlock()
 	select {
 	case <-c.done:
@@ -51,21 +58,20 @@ func (b *batcher[Request, Answer]) do(ctx context.Context, request Request) (ans
 	}
 }
 
-func (b *batcher[Request, Answer]) drain() {
-	for calls := b.next(); len(calls) > 0; calls = b.next() {
-		b.answer(calls)
-	}
-}
-
-// next takes a batch from the queue, without the calls that were given up.
-func (b *batcher[Request, Answer]) next() []*call[Request, Answer] {
+// sendNext starts on the next batch, if there is one. It leaves out the calls that
+// were given up.
+func (b *batcher[Request, Answer]) sendNext() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.queue = slices.DeleteFunc(b.queue, func(c *call[Request, Answer]) bool { return c.ctx.Err() != nil })
 	n := min(len(b.queue), largestBatch)
 	calls := b.queue[:n]
-	b.queue, b.sending = b.queue[n:], n > 0
-	return calls
+	if b.queue, b.sending = b.queue[n:], n > 0; b.sending {
+		go func() {
+			b.answer(calls)
+			b.sendNext()
+		}()
+	}
 }
 
 // answer sends a batch, and gives it until the last of its callers' deadlines.

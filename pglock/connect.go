@@ -49,8 +49,9 @@ type conn struct {
 	// to leave the rest to applications.
 	crowded bool
 
-	listening bool        // the watcher has sent LISTEN
-	idle      *time.Timer // closes it while it lies in a pool
+	configured bool        // the session has our settings
+	listening  bool        // the watcher has sent LISTEN
+	idle       *time.Timer // closes it while it lies in a pool
 }
 
 // lasting reports whether it is worth keeping state in c's session.

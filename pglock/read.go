@@ -13,34 +13,40 @@ import (
 // Schema 1 has no column for a job's revision, last success or failures, and hosts
 // with the first release would not keep one up. They are worked out from the runs.
 const (
+	// fromNames has a row for each name in $1, with its number "n" from 1, and its
+	// "job" if it has one. A job's row counts only once it has had a run.
+	fromNames = ` FROM unnest($1::text[]) WITH ORDINALITY wanted (name, n) LEFT JOIN joblock.job ON job.name = wanted.name AND job.last_token > 0 `
+
 	// joinLast adds a job's latest run as "last".
 	joinLast = ` LEFT JOIN LATERAL (SELECT * FROM joblock.run WHERE job_id = job.id ORDER BY token DESC LIMIT 1) last ON true `
 
-	// stateOfJob is a text that differs after every change of a job but a renewal.
-	stateOfJob = `concat_ws(' ', job.id, job.gate, job.last_token, last.token, last.nonce, last.state, last.decision,
-		(SELECT max(id) FROM joblock.audit WHERE job_id = job.id))`
+	// stateOfJob is a text that differs whenever a job's gate or last run does, but for a renewal.
+	stateOfJob = `concat_ws(' ', job.id, job.gate, job.executor, job.last_token, last.token, last.nonce, last.state, last.decision)`
 
-	// revisionOfJob is a [ledger.Snapshot]'s Revision. A job's row counts as no
-	// record until it has had a run.
-	revisionOfJob = `CASE job.last_token WHEN 0 THEN '' ELSE concat_ws(' ', ` + stateOfJob + `, extract(epoch FROM last.expires)) END`
+	// revisionOfJob is a [ledger.Snapshot]'s Revision.
+	revisionOfJob = `CASE WHEN job.last_token > 0 THEN concat_ws(' ', ` + stateOfJob + `, extract(epoch FROM last.expires)) ELSE '' END`
 
 	// runColumns are those of a run called "last", in the order of runFields.
 	runColumns = `coalesce(last.token, 0), coalesce(last.nonce, 0), coalesce(last.state, ''), coalesce(last.outcome, ''), coalesce(last.decision, ''),
 		coalesce(last.host, ''), coalesce(last.pid, 0), coalesce(last.schedule, ''), last.slot, last.started, last.expires, last.ended`
 
-	// selectSnapshots needs a WHERE clause. Its columns are in the order of snapshotFields.
-	selectSnapshots = `
-		SELECT job.name, ` + revisionOfJob + `, job.gate, coalesce(job.executor, ''), job.last_token, job.last_token, job.pruned_through,
-		       (SELECT max(slot) FROM joblock.run WHERE job_id = job.id),
-		       coalesce(scheduled.schedule, ''), scheduled.slot, success.ended,
-		       -- Failures. Once 1,000 runs have followed a success, missing tokens are those of pruned failures.
-		       (SELECT count(*) FILTER (WHERE state <> 'running') +
-		               CASE WHEN count(*) >= 1000 THEN max(token) - coalesce(success.token, 0) - count(*) ELSE 0 END
-		        FROM joblock.run WHERE job_id = job.id AND token > coalesce(success.token, 0)),
-		       ` + runColumns + `
-		FROM joblock.job ` + joinLast + `
-		LEFT JOIN LATERAL (SELECT schedule, slot FROM joblock.run WHERE job_id = job.id AND schedule IS NOT NULL ORDER BY token DESC LIMIT 1) scheduled ON true
-		LEFT JOIN LATERAL (SELECT token, ended FROM joblock.run WHERE job_id = job.id AND state = 'ok' ORDER BY token DESC LIMIT 1) success ON true`
+	// snapshotColumns are in the order of snapshotFields, and need joinSnapshot. They
+	// leave out the last success and the failures, which only List has to give.
+	snapshotColumns = `clock_timestamp(), ` + revisionOfJob + `, coalesce(job.gate, ''), coalesce(job.executor, ''),
+		coalesce(job.last_token, 0), coalesce(job.last_token, 0), job.pruned_through,
+		(SELECT max(slot) FROM joblock.run WHERE job_id = job.id), coalesce(scheduled.schedule, ''), scheduled.slot, ` + runColumns
+	joinSnapshot = joinLast + `LEFT JOIN LATERAL (
+		SELECT schedule, slot FROM joblock.run WHERE job_id = job.id AND schedule IS NOT NULL ORDER BY token DESC LIMIT 1) scheduled ON true `
+
+	// joinSuccess adds a job's latest good run as "success".
+	joinSuccess = ` LEFT JOIN LATERAL (SELECT token, ended FROM joblock.run WHERE job_id = job.id AND state = 'ok' ORDER BY token DESC LIMIT 1) success ON true `
+
+	// countFailures counts the bad runs since "success". Once 1,000 runs have followed
+	// it, the tokens that are missing are those of failures that were pruned.
+	countFailures = `(
+		SELECT count(*) FILTER (WHERE state <> 'running') +
+		       CASE WHEN count(*) >= 1000 THEN max(token) - coalesce(success.token, 0) - count(*) ELSE 0 END
+		FROM joblock.run WHERE job_id = job.id AND token > coalesce(success.token, 0))`
 )
 
 func runFields(e *ledger.Entry) []any {
@@ -48,55 +54,31 @@ func runFields(e *ledger.Entry) []any {
 		&e.Host, &e.PID, &e.Schedule, orZero(&e.Slot), orZero(&e.Started), orZero(&e.Expires), orZero(&e.Ended)}
 }
 
-func snapshotFields(name *string, s *ledger.Snapshot) []any {
+func snapshotFields(s *ledger.Snapshot) []any {
 	r := &s.Record
-	return append([]any{name, &s.Revision, &r.Gate, &r.Executor, &r.Token, &r.Starts, orZero(&r.PrunedThrough),
-		orZero(&r.LatestSlot), &r.Schedule, orZero(&r.ScheduleSlot), orZero(&r.LastSuccess), &r.Failures}, runFields(&r.Last)...)
+	return append([]any{&s.Now, &s.Revision, &r.Gate, &r.Executor, &r.Token, &r.Starts, orZero(&r.PrunedThrough),
+		orZero(&r.LatestSlot), &r.Schedule, orZero(&r.ScheduleSlot)}, runFields(&r.Last)...)
 }
 
 func orZero(t *time.Time) *zeronull.Timestamptz { return (*zeronull.Timestamptz)(t) }
-
-// snapshots is some jobs at one moment.
-type snapshots struct {
-	jobs    map[string]ledger.Snapshot // without Now
-	now     time.Time
-	version int // of the schema
-}
-
-// readSnapshots adds statements to t that read the jobs that a condition selects.
-func (t *transaction) readSnapshots(where string, args ...any) *snapshots {
-	var (
-		name     string
-		snapshot ledger.Snapshot
-	)
-	found := &snapshots{jobs: map[string]ledger.Snapshot{}}
-	t.Queue(`SELECT clock_timestamp(), version FROM joblock.version`).QueryRow(into(&found.now, &found.version))
-	t.Queue(selectSnapshots+` WHERE job.last_token > 0 AND `+where, args...).
-		Query(each(snapshotFields(&name, &snapshot), func() { found.jobs[name] = snapshot }))
-	return found
-}
-
-func (s *snapshots) of(name string) ledger.Snapshot {
-	snapshot := s.jobs[name]
-	snapshot.Now = s.now
-	return snapshot
-}
 
 func (b *backend) Load(ctx context.Context, name string) (ledger.Snapshot, error) {
 	return b.loads.do(ctx, name)
 }
 
-func (b *backend) load(ctx context.Context, names []string) ([]ledger.Snapshot, error) {
-	t := beginReading()
-	found := t.readSnapshots(`job.name = ANY ($1)`, names)
-	if err := b.work.commit(ctx, t); err != nil {
+// load returns a snapshot for each name.
+func load(ctx context.Context, on *pool, names []string) ([]ledger.Snapshot, error) {
+	var (
+		n, version int
+		snapshot   ledger.Snapshot
+	)
+	all, t := make([]ledger.Snapshot, len(names)), new(transaction)
+	t.Queue(`SELECT n, (SELECT version FROM joblock.version), `+snapshotColumns+fromNames+joinSnapshot, names).
+		Query(each(append([]any{&n, &version}, snapshotFields(&snapshot)...), func() { all[n-1] = snapshot }))
+	if err := on.commit(ctx, t); err != nil {
 		return nil, err
 	}
-	all := make([]ledger.Snapshot, len(names))
-	for i, name := range names {
-		all[i] = found.of(name)
-	}
-	return all, checkVersion(found.version)
+	return all, checkVersion(version)
 }
 
 // joinRuns adds a job's latest $1 runs as "last".
@@ -104,7 +86,7 @@ const joinRuns = `, LATERAL (SELECT * FROM joblock.run WHERE job_id = job.id ORD
 
 func (b *backend) Runs(ctx context.Context, name string, limit int) (runs []ledger.Entry, err error) {
 	var run ledger.Entry
-	t := beginReading()
+	t := new(transaction)
 	t.Queue(`SELECT `+runColumns+` FROM joblock.job`+joinRuns+`WHERE job.name = $2 ORDER BY last.token DESC`, limit, name).
 		Query(each(runFields(&run), func() { runs = append(runs, run) }))
 	err = b.work.commit(ctx, t)
@@ -112,7 +94,7 @@ func (b *backend) Runs(ctx context.Context, name string, limit int) (runs []ledg
 }
 
 func (b *backend) Steps(ctx context.Context, name string, limit int) (steps []ledger.Step, err error) {
-	t := beginReading()
+	t := new(transaction)
 	t.Queue(`
 		SELECT at, actor, role, action, detail FROM joblock.audit
 		WHERE job_id = (SELECT id FROM joblock.job WHERE name = $1) ORDER BY id DESC LIMIT $2`, name, limit).
@@ -127,37 +109,38 @@ func (b *backend) Steps(ctx context.Context, name string, limit int) (steps []le
 func (b *backend) List(ctx context.Context, name string, limit int) ([]ledger.Listing, error) {
 	// Every name is greater than the empty one. One statement for both cases
 	// would not use the index on names.
-	chosen := `job.name = `
+	where := ` WHERE job.last_token > 0 AND job.name = `
 	if name == "" {
-		chosen = `job.name > `
+		where = ` WHERE job.last_token > 0 AND job.name > `
+	}
+	skips := `0`
+	if b.countsSkips {
+		skips = `job.skips`
 	}
 	var (
-		job   string
-		run   ledger.Entry
-		host  ledger.HostStatus
-		count int
-
-		runs  = map[string][]ledger.Entry{}
-		hosts = map[string][]ledger.HostStatus{}
-		skips = map[string]int{}
+		all  = map[string]*ledger.Listing{}
+		next ledger.Listing
+		run  ledger.Entry
+		host ledger.HostStatus
 	)
-	t := beginReading()
-	found := t.readSnapshots(chosen+`$1`, name)
-	t.Queue(`SELECT job.name, `+runColumns+` FROM joblock.job`+joinRuns+`WHERE `+chosen+`$2 ORDER BY job.name, last.token DESC`, limit, name).
-		Query(each(append([]any{&job}, runFields(&run)...), func() { runs[job] = append(runs[job], run) }))
-	t.Queue(`SELECT job.name, host.name, seen, refusals, refused, refused_slot FROM joblock.job JOIN joblock.host ON job_id = job.id WHERE `+chosen+`$1`, name).
-		Query(each([]any{&job, &host.Name, &host.Seen, &host.Refusals, orZero(&host.Refused), orZero(&host.RefusedSlot)},
-			func() { hosts[job] = append(hosts[job], host) }))
-	if b.countsSkips {
-		t.Queue(`SELECT name, skips FROM joblock.job WHERE `+chosen+`$1`, name).Query(each([]any{&job, &count}, func() { skips[job] = count }))
-	}
+	t := &transaction{oneMoment: true}
+	t.Queue(`SELECT `+snapshotColumns+`, job.name, success.ended, `+countFailures+`, `+skips+` FROM joblock.job`+joinSnapshot+joinSuccess+where+`$1`, name).
+		Query(each(append(snapshotFields(&next.Snapshot), &next.Name, orZero(&next.Record.LastSuccess), &next.Record.Failures, &next.Tally.Skips), func() {
+			listing := next
+			all[next.Name] = &listing
+		}))
+	t.Queue(`SELECT job.name, `+runColumns+` FROM joblock.job`+joinRuns+where+`$2 ORDER BY job.name, last.token DESC`, limit, name).
+		Query(each(append([]any{&next.Name}, runFields(&run)...), func() { all[next.Name].Runs = append(all[next.Name].Runs, run) }))
+	t.Queue(`SELECT job.name, host.name, seen, refusals, refused, refused_slot FROM joblock.job JOIN joblock.host ON job_id = job.id`+where+`$1`, name).
+		Query(each([]any{&next.Name, &host.Name, &host.Seen, &host.Refusals, orZero(&host.Refused), orZero(&host.RefusedSlot)},
+			func() { all[next.Name].Tally.Hosts = append(all[next.Name].Tally.Hosts, host) }))
 	if err := b.work.commit(ctx, t); err != nil {
 		return nil, err
 	}
 
-	all := make([]ledger.Listing, 0, len(found.jobs))
-	for job := range found.jobs {
-		all = append(all, ledger.Listing{Name: job, Snapshot: found.of(job), Runs: runs[job], Tally: ledger.Tally{Skips: skips[job], Hosts: hosts[job]}})
+	listings := make([]ledger.Listing, 0, len(all))
+	for _, listing := range all {
+		listings = append(listings, *listing)
 	}
-	return all, checkVersion(found.version)
+	return listings, nil
 }

@@ -6,47 +6,67 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// localSettings overrides, for one transaction, what a server, a database or a
-// role may have set.
-const localSettings = `SELECT
+// settings overrides what a server, a database or a role may have set. It does so
+// for one transaction if $1 is true, and otherwise for the session.
+const settings = `SELECT
 	-- Without this, a crash or a failover could erase a run that has started.
-	set_config('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true),
-	set_config('statement_timeout', '60s', true), set_config('lock_timeout', '0', true),
+	set_config('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, $1),
+	set_config('default_transaction_isolation', 'read committed', $1),
+	set_config('statement_timeout', '60s', $1), set_config('lock_timeout', '0', $1),
 	-- Rows are looked up by key, whatever size the tables had when a plan was made.
-	set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+	set_config('enable_seqscan', 'off', $1), set_config('enable_bitmapscan', 'off', $1), set_config('enable_sort', 'off', $1),
+	set_config('enable_hashjoin', 'off', $1), set_config('enable_mergejoin', 'off', $1),
 	-- Planning again, or compiling, would take longer than running.
-	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)`
+	set_config('plan_cache_mode', 'force_generic_plan', $1), set_config('jit', 'off', $1)`
 
-// transaction is statements that go to the server together, from BEGIN to COMMIT.
-// So a client that stalls holds no lock, and a pooler may pass each transaction
-// to another session.
-type transaction struct{ pgx.Batch }
+// transaction is statements that go to the server together, and are committed
+// there without another round trip. So a client that stalls holds no lock, and a
+// pooler may pass each transaction to another session.
+type transaction struct {
+	pgx.Batch
 
-// beginReading begins a transaction whose statements all see the same moment.
-func beginReading() *transaction { return begin(`BEGIN ISOLATION LEVEL REPEATABLE READ`) }
-
-// beginWriting begins a transaction in which each statement sees what was
-// committed while the one before it waited for a lock.
-func beginWriting() *transaction { return begin(`BEGIN ISOLATION LEVEL READ COMMITTED`) }
-
-func begin(statement string) *transaction {
-	t := new(transaction)
-	t.Queue(statement)
-	t.Queue(localSettings)
-	return t
+	// oneMoment has all the statements see the same data. Otherwise each sees what
+	// was committed while the one before it waited for a lock.
+	oneMoment bool
 }
 
 // commit runs t, and calls its statements' callbacks with their results.
 func (c *conn) commit(ctx context.Context, t *transaction) error {
-	t.Queue(`COMMIT`)
 	if c.lasting() {
-		for _, statement := range t.QueuedQueries {
-			if _, err := c.Prepare(ctx, statement.SQL, statement.SQL); err != nil { // once for each connection
-				return err
-			}
+		if err := c.prepare(ctx, t); err != nil {
+			return err
+		}
+		if !t.oneMoment {
+			return c.SendBatch(ctx, &t.Batch).Close() // a batch is one transaction by itself
 		}
 	}
-	return c.SendBatch(ctx, &t.Batch).Close()
+	var whole pgx.Batch
+	if t.oneMoment {
+		whole.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ`)
+	} else {
+		whole.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	}
+	whole.Queue(settings, true)
+	whole.QueuedQueries = append(whole.QueuedQueries, t.QueuedQueries...)
+	whole.Queue(`COMMIT`)
+	return c.SendBatch(ctx, &whole).Close()
+}
+
+// prepare leaves the settings and t's statements in a session that lasts, unless
+// they are there already.
+func (c *conn) prepare(ctx context.Context, t *transaction) error {
+	if !c.configured {
+		if _, err := c.Exec(ctx, settings, false); err != nil {
+			return err
+		}
+		c.configured = true
+	}
+	for _, statement := range t.QueuedQueries {
+		if _, err := c.Prepare(ctx, statement.SQL, statement.SQL); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // commit runs t on one of the pool's connections.

@@ -138,23 +138,21 @@ func (w *watcher) look(ctx context.Context, c *conn, names []string) error {
 		}
 		c.listening = true
 	}
-	t := beginWriting()
+	t := new(transaction)
 	if c.listening {
 		t.Queue(`SELECT pg_advisory_unlock_all()`)
 		t.Queue(announce, names)
 	}
-	var name, state string
-	states := map[string]string{}
-	t.Queue(`SELECT job.name, `+stateOfJob+` FROM joblock.job`+joinLast+`WHERE job.name = ANY ($1)`, names).
-		Query(each([]any{&name, &state}, func() { states[name] = state }))
+	var states []string
+	t.Queue(`SELECT array_agg(`+stateOfJob+` ORDER BY n)`+fromNames+joinLast, names).QueryRow(into(&states))
 	if err := c.commit(ctx, t); err != nil {
 		return err
 	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, name := range names {
-		if job, state := w.jobs[name], states[name]; job.state == nil || *job.state != state {
+	for i, name := range names {
+		if job, state := w.jobs[name], states[i]; job.state == nil || *job.state != state {
 			job.state = &state
 			job.wake()
 		}

@@ -18,18 +18,16 @@ const (
 		INSERT INTO joblock.job (name) SELECT wanted FROM unnest($1::text[]) wanted
 		WHERE NOT EXISTS (SELECT FROM joblock.job WHERE name = wanted) ORDER BY wanted ON CONFLICT DO NOTHING`
 
-	// The order prevents deadlocks. The last run is locked too because a holder
-	// with the first release writes to it without a lock on its job.
-	lockJobs = `
-		SELECT FROM (SELECT id FROM joblock.job WHERE name = ANY ($1) ORDER BY name FOR NO KEY UPDATE) job,
-		LATERAL (SELECT FROM joblock.run WHERE job_id = job.id ORDER BY token DESC LIMIT 1 FOR UPDATE) last`
-
-	// Of several changes that were decided on one revision, the first is accepted.
-	// So is number 0, which stands for the visits that are part of no change.
+	// Locking in order prevents deadlocks, and gives each row as it is after any wait.
+	// The last run is locked too, because a holder with the first release writes to it
+	// without a lock on its job. Of several changes that were decided on one revision,
+	// the first is accepted. So is number 0, for the visits that are part of no change.
 	acceptChanges = `
 		SELECT set_config('joblock.accepted', (0 || ARRAY(
-			SELECT min(part.n) FROM json_to_recordset($1) part (n int, job text, revision text)
-			JOIN joblock.job ON job.name = part.job ` + joinLast + `
+			SELECT min(part.n)
+			FROM (SELECT * FROM json_to_recordset($1) part (n int, job text, revision text) ORDER BY job) part,
+			LATERAL (SELECT * FROM joblock.job WHERE name = part.job FOR NO KEY UPDATE) job
+			LEFT JOIN LATERAL (SELECT * FROM joblock.run WHERE job_id = job.id ORDER BY token DESC LIMIT 1 FOR UPDATE) last ON true
 			WHERE part.revision = ` + revisionOfJob + ` GROUP BY job.id))::text, true)::int[]`
 
 	// ifAccepted follows a set of parts called "part", and adds the job of each.
@@ -52,9 +50,8 @@ const (
 
 	// The last good run stays, since the job's last success is read from it.
 	dropRuns = `
-		DELETE FROM joblock.run USING json_to_recordset($1) part (n int, job text, token bigint)` + ifAccepted + `
-		WHERE job_id = job.id AND run.token = part.token
-		  AND run.token IS DISTINCT FROM (SELECT max(token) FROM joblock.run WHERE job_id = job.id AND state = 'ok')`
+		DELETE FROM joblock.run USING json_to_recordset($1) part (n int, job text, tokens bigint[])` + ifAccepted + joinSuccess + `
+		WHERE job_id = job.id AND run.token = ANY (part.tokens) AND run.token IS DISTINCT FROM success.token`
 
 	dropSchedules = `
 		UPDATE joblock.run SET schedule = NULL FROM json_to_recordset($1) part (n int, job text)` + ifAccepted + `
@@ -68,17 +65,15 @@ const (
 		UPDATE joblock.host SET refusals = 0, refused = NULL, refused_slot = NULL
 		FROM json_to_recordset($1) part (n int, job text)` + ifAccepted + `WHERE job_id = job.id`
 
+	dropHosts = `
+		DELETE FROM joblock.host USING json_to_recordset($1) part (n int, job text)` + ifAccepted + `
+		WHERE job_id = job.id AND seen < now() - interval '90 days'`
+
 	addVisits = `
-		WITH visit AS (
-			SELECT job.id, host, max(at) AS seen, count(*) FILTER (WHERE refused) AS refusals,
-			       max(at) FILTER (WHERE refused) AS refused, max(slot) FILTER (WHERE refused) AS refused_slot
-			FROM json_to_recordset($1) part (n int, job text, host text, at timestamptz, slot timestamptz, refused bool)` + ifAccepted + `
-			GROUP BY job.id, host
-		), gone AS (
-			DELETE FROM joblock.host USING visit
-			WHERE job_id = visit.id AND host.name <> visit.host AND host.seen < visit.seen - interval '90 days'
-		)
-		INSERT INTO joblock.host (job_id, name, seen, refusals, refused, refused_slot) SELECT * FROM visit
+		INSERT INTO joblock.host (job_id, name, seen, refusals, refused, refused_slot)
+		SELECT job.id, host, max(at), count(*) FILTER (WHERE refused), max(at) FILTER (WHERE refused), max(slot) FILTER (WHERE refused)
+		FROM json_to_recordset($1) part (n int, job text, host text, at timestamptz, slot timestamptz, refused bool)` + ifAccepted + `
+		GROUP BY job.id, host
 		ON CONFLICT (job_id, name) DO UPDATE
 		SET seen = excluded.seen, refusals = host.refusals + excluded.refusals, refused = coalesce(excluded.refused, host.refused),
 		    refused_slot = CASE excluded.refusals WHEN 0 THEN host.refused_slot ELSE excluded.refused_slot END`
@@ -88,13 +83,15 @@ const (
 		FROM (SELECT job.id, count(*) AS added FROM json_to_recordset($1) part (n int, job text)` + ifAccepted + `GROUP BY job.id) skipped
 		WHERE job.id = skipped.id`
 
+	deleteJobs = `DELETE FROM joblock.job stored USING json_to_recordset($1) part (n int, job text)` + ifAccepted + `WHERE stored.id = job.id`
+
 	notifyWaiters = `
 		SELECT part.n, pg_notify('joblock', job.name) FROM json_to_recordset($1) part (n int, job text)` + ifAccepted + `
 		WHERE ` + someoneListens
 )
 
 // partStatements are in the order in which they run.
-var partStatements = []string{putRecords, putRuns, dropRuns, dropSchedules, addSteps, resetRefusals, addVisits, addSkips}
+var partStatements = []string{putRecords, putRuns, dropRuns, dropSchedules, addSteps, resetRefusals, dropHosts, addVisits, addSkips, notifyWaiters, deleteJobs}
 
 // The parts of a change, as JSON. Each begins with the change's number and job.
 type (
@@ -108,15 +105,18 @@ type (
 	}
 	recordPart struct {
 		part
-		ledger.Record
+		Gate          ledger.Gate `json:"gate"`
+		Executor      string      `json:"executor,omitempty"`
+		Token         int64       `json:"token"`
+		PrunedThrough time.Time   `json:"pruned_through,omitzero"`
 	}
 	runPart struct {
 		part
 		ledger.Entry
 	}
-	tokenPart struct {
+	tokensPart struct {
 		part
-		Token int64 `json:"token"`
+		Tokens []int64 `json:"tokens"`
 	}
 	stepPart struct {
 		part
@@ -138,21 +138,24 @@ func (p parts) add(statement string, part any) { p[statement] = append(p[stateme
 
 // split adds the parts of the change with the number n.
 func (p parts) split(n int, c ledger.Change) {
-	if c.Kind == onlyVisit {
-		n = 0
-	}
-	of := part{n, c.Job}
-	if c.Kind != onlyVisit {
-		p.add(acceptChanges, revisionPart{of, c.Revision})
-	}
-	if c.Kind == ledger.StartChange || c.Kind == ledger.StepChange {
-		p.add(putRecords, recordPart{of, c.Record})
+	of, r := part{n, c.Job}, c.Record
+	p.add(acceptChanges, revisionPart{of, c.Revision})
+	switch c.Kind {
+	case ledger.StartChange, ledger.StepChange:
+		p.add(putRecords, recordPart{of, r.Gate, r.Executor, r.Token, r.PrunedThrough})
+	case onlyVisit:
+		of.N = 0
+	case deletion:
+		p.add(deleteJobs, of)
 	}
 	for _, run := range c.Runs {
 		p.add(putRuns, runPart{of, run})
 	}
-	for _, token := range c.Drop {
-		p.add(dropRuns, tokenPart{of, token})
+	if len(c.Drop) > 0 {
+		p.add(dropRuns, tokensPart{of, c.Drop})
+	}
+	if len(c.Drop) > 0 || c.Kind == onlyVisit { // often enough, and not in the way of every start
+		p.add(dropHosts, of)
 	}
 	if c.Step != nil {
 		p.add(addSteps, stepPart{of, *c.Step})
@@ -169,13 +172,16 @@ func (p parts) split(n int, c ledger.Change) {
 			p.add(addSkips, of)
 		}
 	}
-	if c.Wakes() {
+	if c.Wakes() || c.Kind == deletion {
 		p.add(notifyWaiters, of)
 	}
 }
 
-// onlyVisit is the kind of a change that has nothing but a Visit, and no revision.
-const onlyVisit ledger.ChangeKind = 0
+// With these kinds, Visit and Delete pass for changes.
+const (
+	onlyVisit ledger.ChangeKind = -1 - iota
+	deletion
+)
 
 // written is the answer to a change.
 type written struct {
@@ -198,16 +204,21 @@ func (b *backend) Save(ctx context.Context, c ledger.Change) (ledger.Snapshot, e
 }
 
 func (b *backend) Visit(ctx context.Context, name string, v ledger.Visit) error {
-	_, err := b.writes.do(ctx, ledger.Change{Job: name, Kind: onlyVisit, Visit: &v})
+	_, err := b.writes.do(ctx, ledger.Change{Job: name, Kind: onlyVisit, Revision: "none", Visit: &v})
+	return err
+}
+
+func (b *backend) Delete(ctx context.Context, name, revision string) error {
+	_, err := b.Save(ctx, ledger.Change{Job: name, Kind: deletion, Revision: revision})
 	return err
 }
 
 func (b *backend) write(ctx context.Context, on *pool, changes []ledger.Change) ([]written, error) {
 	var names, created []string
-	all := parts{acceptChanges: {}}
+	all := parts{}
 	for i, c := range changes {
 		all.split(i+1, c)
-		if names = append(names, c.Job); c.Revision == "" && c.Kind != onlyVisit {
+		if names = append(names, c.Job); c.Revision == "" && c.Kind != deletion {
 			created = append(created, c.Job)
 		}
 	}
@@ -215,48 +226,47 @@ func (b *backend) write(ctx context.Context, on *pool, changes []ledger.Change) 
 		delete(all, addSkips)
 	}
 
-	var accepted, notified []int
-	t := beginWriting()
+	var (
+		n                  int
+		accepted, notified []int
+	)
+	t := new(transaction)
 	if len(created) > 0 {
 		t.Queue(createJobs, created)
 	}
-	t.Queue(lockJobs, names)
 	t.Queue(acceptChanges, all[acceptChanges]).QueryRow(into(&accepted))
 	for _, statement := range partStatements {
-		if len(all[statement]) > 0 {
-			t.Queue(statement, all[statement])
+		if len(all[statement]) == 0 {
+			continue
+		}
+		if queued := t.Queue(statement, all[statement]); statement == notifyWaiters {
+			queued.Query(each([]any{&n, nil}, func() { notified = append(notified, n) }))
 		}
 	}
-	if waking := all[notifyWaiters]; len(waking) > 0 {
-		var n int
-		t.Queue(notifyWaiters, waking).Query(each([]any{&n, nil}, func() { notified = append(notified, n) }))
-	}
-	after := t.readSnapshots(`job.name = ANY ($1)`, names)
+	answers := make([]written, len(changes))
+	var after ledger.Snapshot
+	t.Queue(`SELECT n, clock_timestamp(), `+revisionOfJob+fromNames+joinLast, names).Query(each([]any{&n, &after.Now, &after.Revision}, func() {
+		after.Watched = slices.Contains(notified, n)
+		answers[n-1] = written{after, slices.Contains(accepted, n)}
+	}))
 	if err := on.commit(ctx, t); err != nil {
 		return nil, err
 	}
 
-	answers := make([]written, len(changes))
+	// A change that was refused is answered with the whole job as it now stands.
+	var stale []int
+	names = nil
 	for i, c := range changes {
-		answers[i] = written{after.of(c.Job), slices.Contains(accepted, i+1)}
-		answers[i].Watched = slices.Contains(notified, i+1)
+		if !answers[i].accepted && c.Kind != onlyVisit {
+			stale, names = append(stale, i), append(names, c.Job)
+		}
 	}
-	return answers, nil
-}
-
-func (b *backend) Delete(ctx context.Context, name, revision string) error {
-	var deleted int
-	t := beginWriting()
-	t.Queue(lockJobs, []string{name})
-	t.Queue(`
-		WITH deleted AS (
-			DELETE FROM joblock.job WHERE id = (SELECT job.id FROM joblock.job`+joinLast+`WHERE job.name = $1 AND `+revisionOfJob+` = $2)
-			RETURNING pg_notify('joblock', name)
-		) SELECT count(*) FROM deleted`, name, revision).QueryRow(into(&deleted))
-	if err := b.work.commit(ctx, t); err != nil {
-		return err
-	} else if deleted == 0 {
-		return ledger.ErrConflict
+	if len(stale) == 0 {
+		return answers, nil
 	}
-	return nil
+	current, err := load(ctx, on, names)
+	for i, snapshot := range current {
+		answers[stale[i]].Snapshot = snapshot
+	}
+	return answers, err
 }

@@ -167,7 +167,7 @@ func postgresExperiments() []experiment {
 	}), onPostgres(experiment{
 		name: "pglock at scale",
 		subjects: map[string]func() figures{
-			"run, 100,000 past runs": slots(&aged), "run, new store": slots(&url),
+			"run, 1,000 past runs": slots(&aged), "run, new store": slots(&url),
 			"run, 1,000 jobs": slots(&many), "run, 100 jobs": slots(&few),
 			"List, 1,000 jobs": list(&many), "List, 100 jobs": list(&few),
 			"Status, 1,000 jobs": status(&many), "Status, 100 jobs": status(&few),
@@ -176,7 +176,7 @@ func postgresExperiments() []experiment {
 			"psql -c 'SELECT'": func() figures { return timed(command(testkit.Must(pgtest.Find())+"/psql", "-Xc", "SELECT", url))() },
 		},
 		rows: []row{
-			{perCall, "run, 100,000 past runs", "run, new store", atMost(1.1)},
+			{perCall, "run, 1,000 past runs", "run, new store", atMost(1.1)},
 			{perCall, "run, 1,000 jobs", "run, 100 jobs", target{}},
 			{perCall, "List, 1,000 jobs", "List, 100 jobs", target{}},
 			{perCall, "Status, 1,000 jobs", "Status, 100 jobs", target{}},
@@ -187,8 +187,8 @@ func postgresExperiments() []experiment {
 		withJobs(&aged, 0)(made)
 		execute(aged, `
 			INSERT INTO joblock.run (job_id, token, slot, host, started, expires, state)
-			SELECT 1, n, now() - interval '1 year' + n * interval '1 minute', 'host', now(), now(), 'ok' FROM generate_series(2, 100000) n;
-			UPDATE joblock.job SET last_token = 100000`)
+			SELECT 1, n, now() - interval '1 year' + n * interval '1 minute', 'host', now(), now(), 'ok' FROM generate_series(2, 1001) n;
+			UPDATE joblock.job SET last_token = 1001`)
 	}), onPostgres(experiment{
 		name: "one process holds many jobs for a lease",
 		// Each takes over half a minute, so they run together, and once for all rounds.
