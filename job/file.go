@@ -55,8 +55,8 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(patience))...)
 	}
 	if errors.Is(err, joblock.ErrBusy) {
-		holder, since := inspect.Oldest(f.path, f.config.Kind)
-		return nil, &BusyError{Holder: holder, Since: since, Err: err}
+		seen := inspect.Blocker(f.path, f.config.Kind)
+		return nil, &BusyError{Holder: seen.Holder, Since: seen.Since, SinceErr: seen.AgeUnknown, Err: err}
 	} else if err != nil {
 		return nil, err
 	}

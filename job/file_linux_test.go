@@ -45,6 +45,24 @@ func TestSkipNamesTheOldestHolder(t *testing.T) {
 	assert.ErrorIs(t, r.Err, joblock.ErrBusy)
 }
 
+func TestSkipKeepsTheHoldersArgumentsOutOfTheLog(t *testing.T) {
+	needInspect(t)
+	path := testkit.Path(t)
+	holder := testkit.Start(t, exec.Command(testkit.Need(t, "flock"), path, "sh", "-c", "echo in; cat", "-pSECRET")).Expect("in")
+	r := run(t.Context(), job.File(path), never(t)).is(t, job.Skipped, 0)
+	assert.Equal(t, fmt.Sprintf("pid %d (flock)", holder.PID()), r.record["holder"])
+	assert.NotContains(t, fmt.Sprint(r.record, r.Err), "SECRET")
+}
+
+func TestSkipSaysWhyTheHoldersAgeIsUnknown(t *testing.T) {
+	needInspect(t)
+	path := testkit.Path(t)
+	locktest.Hold(t, path)
+	code, out := testkit.Run(t, testkit.Unshared(t, testkit.Self("watchful", path), "--pid", "--fork", "--mount-proc"))
+	assert.Zero(t, code)
+	assert.Regexp(t, `outcome=skipped .*age_unknown=".*(container|namespace)`, out)
+}
+
 func TestHoldersAgeIsExactWithoutTheGuard(t *testing.T) {
 	needInspect(t)
 	locker := job.File(testkit.Path(t), joblock.NoGuard())

@@ -24,6 +24,7 @@ func init() {
 	}
 	roles["obey"] = func(args []string) { job.Main(job.File(args[0]), obey) }
 	roles["standby"] = func(args []string) { job.Main(job.File(args[0]), obey, job.Wait(job.Forever)) }
+	roles["watchful"] = func(args []string) { job.Main(job.File(args[0]), obey, job.Overdue(1)) }
 	roles["graceless"] = func(args []string) { job.Main(job.File(args[0]), nothing, job.Grace(0)) }
 	deaf := func(context.Context) error { time.Sleep(time.Hour); return nil }
 	roles["deaf"] = func(args []string) {

@@ -288,7 +288,7 @@ func (f flocks) testLimitInATerminal(t *testing.T) {
 	step("after 2", "q", "echo after $((1+1))", "Enter")
 
 	step("waiting for the lock on", `exec 9>L; flock 9; $F L echo in 9>&-`, "Enter")
-	step("/L, held by pid", "")
+	step("/L: held by pid", "")
 	step("^C", "C-c")
 	step("wait 130", "echo wait $?", "Enter")
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -65,10 +66,8 @@ func (a *flockArgs) announceWait(name, path string) (stop func() bool) {
 		if !stderrIsTerminal() {
 			return
 		}
-		if holder, since := inspect.Oldest(path, a.kind); holder == "" {
-			complain("waiting for the lock on %s", name)
-		} else {
-			complain("waiting for the lock on %s, held by %s for %v", name, holder, time.Since(since).Round(time.Second))
-		}
+		seen := inspect.Blocker(path, a.kind)
+		waiting := errors.New("waiting for the lock on " + name)
+		complain("%v", &job.BusyError{Holder: seen.Holder, Since: seen.Since, Err: waiting})
 	}).Stop
 }
