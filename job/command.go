@@ -99,10 +99,14 @@ func runCommand(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, c.killAfterGrace)()
-	if stopped := c.await(tree); stopped {
-		return because(context.Cause(ctx), tree.Finish(c.killed))
+	stopped := c.await(tree)
+	for s := supervisorOf(ctx); s != nil && tree.MayHaveDaemon(); s = s.outer {
+		s.mayHaveDaemon.Store(true)
 	}
-	return tree.Finish(c.killed)
+	if err = tree.Finish(c.killed); stopped {
+		return because(context.Cause(ctx), err)
+	}
+	return err
 }
 
 func inherit(held Held, cmd *exec.Cmd) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -34,7 +35,7 @@ func TestSkipNamesTheOldestHolder(t *testing.T) {
 	locktest.Hold(t, path, joblock.Shared())
 
 	r := run(t.Context(), job.File(path), never(t), job.Overdue(time.Hour)).is(t, job.Skipped, 0)
-	assert.Equal(t, fmt.Sprintf("pid %d (%s)", oldest.PID(), testkit.Must(os.Executable())), r.record["holder"])
+	assert.Equal(t, fmt.Sprintf("pid %d (%s)", oldest.PID(), filepath.Base(os.Args[0])), r.record["holder"])
 	assert.Positive(t, r.record["held_for"])
 	var busy *job.BusyError
 	require.ErrorAs(t, r.Err, &busy)

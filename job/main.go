@@ -95,11 +95,11 @@ func (p *program) enforce(s *supervisor) {
 	logged, reported := p.startPublishing(s.ctx, result)
 	s.awaitBriefly(start(func() { <-logged; <-reported }), lastMoment)
 
-	// The job's function still runs, so the release comes last. Without it, a
-	// daemon could keep the lock, and a lock that is not the kernel's would stay.
-	// A command that could not be killed has to keep it.
+	// The job's function still runs, so it is best to let the exit free the lock.
+	// Where that would not, because a daemon has it or it is not the kernel's, the
+	// release comes last. A command that could not be killed has to keep it.
 	_, isFile := s.held.(heldFile)
-	endsWithProcess := isFile && !s.commands.used()
+	endsWithProcess := isFile && !s.mayHaveDaemon.Load()
 	if commandsAreDead && !endsWithProcess && !s.pastDeadline() {
 		s.awaitBriefly(start(func() {
 			s.stopKeeping()

@@ -51,6 +51,7 @@ func TestOneWriterGetsBothStreamsInOrder(t *testing.T) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("1\n"), &out, &out
 	run(t.Context(), job.File(testkit.Path(t)), job.Command(cmd)).is(t, job.Succeeded, 0)
 	assert.Equal(t, "1\n2\n3\n", out.String())
+	assert.Same(t, &out, cmd.Stdout)
 }
 
 func TestInput(t *testing.T) {

@@ -27,9 +27,10 @@ type supervisor struct {
 	cancel   context.CancelCauseFunc
 	overtime error // the cause of ctx's end at the limit; nil without a limit
 
-	killed   context.Context // ends when the commands get no more grace
-	kill     context.CancelCauseFunc
-	commands commandSet
+	killed        context.Context // ends when the commands get no more grace
+	kill          context.CancelCauseFunc
+	commands      commandSet
+	mayHaveDaemon atomic.Bool // a command may have left a process that has the lock
 
 	stopKeeping func()
 	lost        atomic.Pointer[error] // what Keep returned, if it reported a loss

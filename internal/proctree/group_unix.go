@@ -83,6 +83,8 @@ func (g *group) signal(signal syscall.Signal) {
 
 func (g *group) hearsInterrupt() bool { return inOurGroup(g.cmd) }
 
+func (*group) mayHaveDaemon() bool { return true }
+
 func (*group) close() {}
 
 func inOurGroup(cmd *exec.Cmd) bool {

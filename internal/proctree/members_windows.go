@@ -104,6 +104,9 @@ func (j *jobObject) kill(process) { _ = windows.TerminateJobObject(j.job, 1) }
 // hearsInterrupt is always so: Ctrl-C goes to every process of the console.
 func (*jobObject) hearsInterrupt() bool { return true }
 
+// mayHaveDaemon is never so: no lock is inherited here.
+func (*jobObject) mayHaveDaemon() bool { return false }
+
 func (j *jobObject) close() {
 	_ = j.setLimits(0)
 	_ = windows.CloseHandle(j.job)

@@ -74,7 +74,8 @@ func (s *search) find(worthALook func(pid int) bool) []process {
 		}
 		const tick = time.Second / 100
 		p, err := proc.Stat(pid)
-		if err != nil || !p.Alive || p.StartTicks < int64(s.began/tick) {
+		older := p.StartTicks != 0 && p.StartTicks < int64(s.began/tick) // gVisor gives 0 for all
+		if err != nil || !p.Alive || older {
 			continue
 		}
 		young[pid] = p
@@ -125,10 +126,9 @@ func (s *search) describe(found table) (processes []process) {
 		_, hasParent := found[p.Parent]
 		processes = append(processes, process{
 			identity: identity{pid, p.StartTicks},
-			session:  p.Session,
+			handling: handling{session: p.Session, spared: spared[pid]},
 			orphan:   pid != s.cmd.Process.Pid && !hasParent,
 			deaf:     p.Group != unix.Getpgrp() || p.Ignored&(1<<(unix.SIGINT-1)) != 0,
-			spared:   spared[pid],
 		})
 	}
 	slices.SortFunc(processes, func(a, b process) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
@@ -141,7 +141,7 @@ func (s *search) describe(found table) (processes []process) {
 func (s *search) suspects(hidden table) (processes []process) {
 	for pid, p := range hidden {
 		if (p.Parent == 1 || session(p.Parent) != s.session) && s.pipe.inUse() {
-			processes = append(processes, process{identity: identity{pid, p.StartTicks}, session: p.Session, suspect: true})
+			processes = append(processes, process{identity: identity{pid, p.StartTicks}, handling: handling{session: p.Session, suspect: true}})
 		}
 	}
 	return processes
@@ -181,5 +181,7 @@ func environment(pid int) (environ []byte, err error) {
 }
 
 func (s *search) hearsInterrupt() bool { return inOurGroup(s.cmd) }
+
+func (s *search) mayHaveDaemon() bool { return s.pipe.inUse() }
 
 func (s *search) close() { s.pipe.close() }

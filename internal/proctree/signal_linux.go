@@ -9,6 +9,19 @@ import (
 	"github.com/joblock/joblock/internal/proc"
 )
 
+// identity names one process, even after its ID has gone to another.
+type identity struct {
+	pid     int
+	started int64
+}
+
+// handling is what it takes to wait for a process and to signal it.
+type handling struct {
+	session int
+	spared  bool // it gets no SIGKILL, because it holds the lock for a child that cannot be killed
+	suspect bool // it may not be the command's, and gets no signal at all
+}
+
 // pin returns a pidfd for p, or -1 on a kernel that has none. It reports false if
 // p has ended, since its ID may then be another's.
 func pin(p process) (pidfd int, now proc.Process, ok bool) {

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -58,24 +59,18 @@ type members interface {
 	kill(p process)
 	// hearsInterrupt reports whether a Ctrl-C for this process reaches the command.
 	hearsInterrupt() bool
+	// mayHaveDaemon reports whether anything may be left of a command that has ended.
+	mayHaveDaemon() bool
 	close()
-}
-
-// identity names one process, even after its ID has gone to another.
-type identity struct {
-	pid     int
-	started int64
 }
 
 // process is one process of a command, or all of them where the system has a
 // handle for the whole.
 type process struct {
 	identity
-	session int
-	orphan  bool // it is a worker whose parent has gone
-	deaf    bool // Ctrl-C does not reach it, or it ignores that
-	spared  bool // it gets no SIGKILL, because it holds the lock for a child that cannot be killed
-	suspect bool // it may not be the command's, and gets no signal at all
+	handling
+	orphan bool // it is a worker whose parent has gone
+	deaf   bool // Ctrl-C does not reach it, or it ignores that
 }
 
 // Start starts cmd. An error is a [*StartError]. Call [Tree.Finish] at the end.
@@ -86,6 +81,8 @@ func Start(cmd *exec.Cmd, options Options) (*Tree, error) {
 			return nil, &StartError{Op: "working directory", Err: err}
 		}
 	}
+	// The caller may look at its own streams afterwards.
+	defer func(in io.Reader, out, errs io.Writer) { cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, errs }(cmd.Stdin, cmd.Stdout, cmd.Stderr)
 	streams, err := connect(cmd)
 	if err != nil {
 		return nil, &StartError{Op: "pipe", Err: err}
@@ -184,6 +181,10 @@ func (t *Tree) terminate(p process) {
 		t.members.terminate(p)
 	}
 }
+
+// MayHaveDaemon reports whether a command that has ended may have left a process
+// with the descriptors that it inherited. Call it before Finish.
+func (t *Tree) MayHaveDaemon() bool { return t.members.mayHaveDaemon() }
 
 // Finish lets go of a command that has ended, and waits until its output has been
 // delivered or ctx ends. It returns the failures of the first process and of the
