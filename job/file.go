@@ -25,7 +25,7 @@ import (
 // If this process inherited the lock, as from a flock(1) left in its crontab
 // line, every run would skip. On Linux that is [LockFailed], with the reason.
 func File(path string, opts ...joblock.Option) Locker {
-	f := &file{path: path, opts: slices.Clip(slices.Clone(opts)), config: config.Of(opts)}
+	f := &file{given: path, path: path, opts: slices.Clip(slices.Clone(opts)), config: config.Of(opts)}
 	if abs, err := lockpath.Abs(path); err == nil { // or Acquire reports it
 		f.path = abs
 	}
@@ -33,7 +33,8 @@ func File(path string, opts ...joblock.Option) Locker {
 }
 
 type file struct {
-	path   string
+	given  string // the path as the caller wrote it
+	path   string // absolute
 	opts   []joblock.Option
 	config config.Config
 }
@@ -47,15 +48,16 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	lock, err := joblock.TryLock(f.path, f.opts...)
-	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(f.path, f.config.Kind) {
+	path := f.spelling()
+	lock, err := joblock.TryLock(path, f.opts...)
+	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(path, f.config.Kind) {
 		return nil, fmt.Errorf("this process inherited the lock on %s, so %w; remove the flock(1) or the other wrapper that starts it", f.path, proctree.ErrOwnLock)
 	}
 	if errors.Is(err, joblock.ErrBusy) && patience > 0 {
-		lock, err = joblock.LockContext(ctx, f.path, append(f.opts, joblock.Timeout(patience))...)
+		lock, err = joblock.LockContext(ctx, path, append(f.opts, joblock.Timeout(patience))...)
 	}
 	if errors.Is(err, joblock.ErrBusy) {
-		seen := inspect.Blocker(f.path, f.config.Kind)
+		seen := inspect.Blocker(path, f.config.Kind)
 		return nil, &BusyError{Holder: seen.Holder, Since: seen.Since, SinceErr: seen.AgeUnknown, Err: err}
 	} else if err != nil {
 		return nil, err
@@ -63,6 +65,15 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 	held := heldFile{Lock: lock, file: f, since: time.Now()}
 	held.recordAge()
 	return held, nil
+}
+
+// spelling returns the path to lock by. A relative one tells the guard more, namely
+// the symlinks in $PWD, but it is right only until the process changes directory.
+func (f *file) spelling() string {
+	if abs, err := lockpath.Abs(f.given); err == nil && abs == f.path {
+		return f.given
+	}
+	return f.path
 }
 
 type heldFile struct {

@@ -98,6 +98,33 @@ func TestIntruderCancelsTheJob(t *testing.T) {
 	assert.ErrorIs(t, r.Err, joblock.ErrLost)
 }
 
+func TestRelativePathStaysWhereItWas(t *testing.T) {
+	dir := testkit.Dir(t)
+	t.Chdir(dir)
+	locker := job.File("job.lock")
+	locktest.Hold(t, dir+"/job.lock")
+	t.Chdir(testkit.Dir(t))
+	run(t.Context(), locker, never(t)).is(t, job.Skipped, 0)
+}
+
+func TestJobMayRenameItsDirectory(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Dir(t) + "/work"
+	run(t.Context(), job.File(dir+"/job.lock", joblock.CreateDir()), func(context.Context) error {
+		defer time.Sleep(1200 * time.Millisecond) // past a Refresh
+		return os.Rename(dir, dir+".done")
+	}).is(t, job.Succeeded, 0)
+}
+
+func TestSkipNamesTheHolderOfARemovedDirectory(t *testing.T) {
+	needInspect(t)
+	dir := testkit.Dir(t) + "/locks"
+	holder := locktest.Hold(t, dir+"/job.lock", joblock.CreateDir())
+	require.NoError(t, os.RemoveAll(dir))
+	r := run(t.Context(), job.File(dir+"/job.lock", joblock.CreateDir()), never(t)).is(t, job.Skipped, 0)
+	assert.Contains(t, r.record["holder"], fmt.Sprint("pid ", holder.PID()))
+}
+
 func TestLossInTheLastSecond(t *testing.T) {
 	path := testkit.Path(t)
 	run(t.Context(), job.File(path), func(context.Context) error {

@@ -65,6 +65,11 @@ func TestOnTheFakeClock(t *testing.T) {
 		r := run(t.Context(), job.File(path), untilStopped, job.Limit(time.Hour)).is(t, job.TimedOut, 124)
 		assert.Equal(t, time.Hour, r.Ran)
 		run(t.Context(), job.File(path), job.Command(testkit.Self("exit", "3")), job.Limit(time.Hour)).is(t, job.Failed, 3)
+
+		lock := testkit.Must(joblock.TryLock(path))
+		time.AfterFunc(90*time.Second, func() { assert.NoError(t, lock.Release()) })
+		assert.Equal(t, time.Minute, run(t.Context(), job.File(path), never(t), job.Wait(time.Minute)).is(t, job.Skipped, 75).Waited)
+		run(t.Context(), job.File(path), nothing, job.Wait(time.Minute)).is(t, job.Succeeded, 0)
 	})
 }
 

@@ -130,9 +130,11 @@ func (f flocks) testAdditions(t *testing.T) {
 	const python = `python3 -c 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))'`
 	testkit.Need(t, "python3")
 	for name, c := range map[string]struct{ script, want string }{
-		"a daemon":        {`$F L -c 'setsid sleep 600 >/dev/null & echo $! >pid'; state; life $(<pid); kill $(<pid)`, "free alive"},
-		"a killed shell":  {`$F L -c 'sleep 600 & echo $$ $! >up; wait' & read shell worker <up; kill -9 $shell; wait $!; echo $?; life $worker`, "137 dead"},
-		"the guard":       {`$F L -c 'rm L; echo >up; read _ <go' & read _ <up; $F -n L true; echo $?; echo >go`, "1"},
+		"a daemon":       {`$F L -c 'setsid sleep 600 >/dev/null & echo $! >pid'; state; life $(<pid); kill $(<pid)`, "free alive"},
+		"a killed shell": {`$F L -c 'sleep 600 & echo $$ $! >up; wait' & read shell worker <up; kill -9 $shell; wait $!; echo $?; life $worker`, "137 dead"},
+		"the guard":      {`$F L -c 'rm L; echo >up; read _ <go' & read _ <up; $F -n L true; echo $?; echo >go`, "1"},
+		"a deploy": {`mkdir v1 v2; ln -s v1 now; (cd now; $F L -c 'echo >../up; read _ <../go') & read _ <up
+			ln -sfn v2 now; (cd now; $F -n L true); echo $?; echo >go`, "1"},
 		"--mkdir":         {`$F --mkdir a/b/L echo in`, "in"},
 		"--fcntl":         {`exec 8>L 9>L; $F --fcntl 8; $F --fcntl -n 9; echo $?; $F --fcntl -n L true; echo $?; state`, "1 1 free"},
 		"--close, killed": {`$F -o L -c 'echo $$ >up; exec sleep 600' & read pid <up; kill -9 $!; gone $pid; state`, "free"},

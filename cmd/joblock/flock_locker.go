@@ -48,7 +48,7 @@ type flockLocker struct {
 
 func (l *flockLocker) Acquire(ctx context.Context, wait time.Duration) (_ job.Held, err error) {
 	start := time.Now()
-	defer l.args.announceWait(l.String(), l.String())()
+	defer l.args.announceWait(l.String(), l.args.path)()
 	if l.held, err = l.Locker.Acquire(ctx, wait); err != nil {
 		return nil, err
 	}
