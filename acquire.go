@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/joblock/joblock/internal/guard"
-	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/wait"
 )
@@ -24,41 +22,33 @@ const (
 // until they succeed or its patience ends.
 type taker struct {
 	*request
-	claim  *claim
 	handle *Handle // that lent the claim, if any
+	claim  *claim  // of the file at the path
+
+	places *places // under AtMost, once they have been tried
+	place  *claim  // the one of them that was free
 }
 
-func newTaker(r *request) taker { return taker{request: r, claim: newClaim(r)} }
+func newTaker(r *request) *taker { return &taker{request: r, claim: r.newClaim()} }
 
 // tryLock takes the lock if it is free.
-func (t taker) tryLock() (*Lock, error) {
-	if err := t.tryBriefly(); err != nil {
-		t.giveUp()
-		return nil, t.failure(err)
-	}
-	return t.lock(), nil
-}
+func (t *taker) tryLock() (*Lock, error) { return t.finish(briefly(t.try)) }
 
 // lockContext takes the lock, waiting if it must.
-func (t taker) lockContext(ctx context.Context) (*Lock, error) {
-	if ctx == nil {
+func (t *taker) lockContext(ctx context.Context) (*Lock, error) {
+	switch {
+	case ctx == nil:
+		return t.finish(errors.New("the context is nil"))
+	case ctx.Err() != nil:
 		t.giveUp()
-		return nil, pathError("lock", t.path, errors.New("the context is nil"))
-	}
-	if err := ctx.Err(); err != nil {
-		t.giveUp()
-		return nil, err
-	}
-	if t.HasTimeout && t.Timeout <= 0 {
+		return nil, ctx.Err()
+	case t.HasTimeout && t.Timeout <= 0:
 		lock, err := t.tryLock()
 		return lock, expired(err, 0)
 	}
-	err := t.claim.try()
-	if err == nil {
-		return t.lock(), nil
-	} else if !contended(err) {
-		t.giveUp()
-		return nil, t.failure(err)
+	err := t.try()
+	if !contended(err) {
+		return t.finish(err)
 	}
 
 	start := time.Now()
@@ -67,22 +57,38 @@ func (t taker) lockContext(ctx context.Context) (*Lock, error) {
 		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
 		defer cancel()
 	}
-	if err = t.wait(ctx, err); err == nil {
-		return t.lock(), nil
-	}
-	t.giveUp()
-	if contended(err) && ctx.Err() == context.Canceled {
+	switch err = t.wait(ctx, err); {
+	case !contended(err) || err == errQueueFull:
+		return t.finish(err)
+	case ctx.Err() == context.Canceled:
+		t.giveUp()
 		return nil, context.Canceled
 	}
+	t.giveUp()
 	return nil, expired(t.failure(err), time.Since(start))
 }
 
-// tryBriefly makes attempts that do not wait for a holder.
-func (t taker) tryBriefly() error {
+// try makes one attempt at all that the request needs. After an error t holds nothing.
+func (t *taker) try() error {
+	err := t.claim.try()
+	if err != nil || !t.HasAtMost {
+		return err
+	}
+	if t.places == nil {
+		t.places = newPlaces(t.request, holderPlaces, t.AtMost)
+	}
+	if t.place, err = t.places.try(); err != nil {
+		_ = t.claim.unlock()
+	}
+	return err
+}
+
+// briefly repeats try for a moment if what stands in its way may be about to pass.
+func briefly(try func() error) error {
 	var backoff wait.Backoff
 	for retries := 0; ; retries++ {
-		err := t.claim.try()
-		passing := (guard.Marked(err) && retries < markRetries) || (err == sys.ErrLeased && retries < leaseRetries)
+		err := try()
+		passing := (marked(err) && retries < markRetries) || (err == sys.ErrLeased && retries < leaseRetries)
 		if !passing {
 			return err
 		}
@@ -90,75 +96,18 @@ func (t taker) tryBriefly() error {
 	}
 }
 
-// wait sleeps and tries again for as long as the lock is busy. Its argument and,
-// if ctx ends first, its result are the contention that it met last.
-func (t taker) wait(ctx context.Context, busy error) error {
-	var place wait.Place
-	defer place.Leave()
-	var watch wait.Watch
-	defer watch.Stop()
-	for {
-		var err error
-		if t.claim.state != closed && !place.Join(wait.Key{ID: t.claim.file.ID, Kind: t.Kind}) {
-			// Another goroutine waits for the same lock: stand behind it, with nothing open.
-			watch.Stop()
-			_ = t.claim.close()
-			err = place.Advance(ctx)
-		} else {
-			err = t.sleep(ctx, &watch, busy)
-		}
-		if ctx.Err() != nil {
-			return busy
-		} else if err != nil {
-			return err
-		}
-
-		switch err := t.claim.try(); {
-		case contended(err):
-			busy = err
-		case err != errMoved:
-			return err
-		}
+// finish hands the caller what t has taken, or the error that its attempts ended with.
+func (t *taker) finish(err error) (*Lock, error) {
+	if err != nil {
+		t.giveUp()
+		return nil, t.failure(err)
 	}
+	t.places.close()
+	return &Lock{request: t.request, handle: t.handle, claim: t.claim, place: t.place}, nil
 }
-
-// sleep returns when what was in the way may have gone.
-func (t taker) sleep(ctx context.Context, watch *wait.Watch, busy error) error {
-	// A directory cannot be write-locked, so a mark gives the kernel nothing to
-	// wait for. But its holder closes that directory when it lets go.
-	var interest wait.Interest
-	switch {
-	case t.claim.state == closed:
-	case busy == sys.ErrHeld:
-		return t.claim.sleep(ctx, watch)
-	case busy == guard.ErrNameMarked:
-		interest = wait.DirectoryClosed(lockpath.Parent(t.path))
-	case busy == guard.ErrPathMarked:
-		interest = wait.DirectoryClosed("/")
-	}
-	_, err := watch.Sleep(ctx, interest)
-	return err
-}
-
-// sleep waits in the kernel until the open file is locked, or if no thread can be
-// had, until someone closes that file.
-func (c *claim) sleep(ctx context.Context, watch *wait.Watch) error {
-	thread, ok := wait.NewThread(ctx, &c.file)
-	if !ok {
-		_, err := watch.Sleep(ctx, wait.FileClosed(&c.file))
-		return err
-	}
-	watch.Stop()
-	if c.request.guarded() {
-		c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
-	}
-	// The grant can race with the end of ctx, so an error needs an unlock too.
-	c.state = locked
-	return thread.Lock(ctx, &c.file, c.kind)
-}
-
-// lock hands what t has taken to the caller.
-func (t taker) lock() *Lock { return &Lock{request: t.request, claim: t.claim, handle: t.handle} }
 
 // giveUp leaves nothing locked, and nothing open that a Handle does not keep.
-func (t taker) giveUp() { _ = t.handle.putBack(t.claim) }
+func (t *taker) giveUp() {
+	t.places.close()
+	_ = t.handle.putBack(t.claim)
+}

@@ -23,7 +23,7 @@ const moveRetries = 1000
 type claim struct {
 	request   *request
 	path      string
-	spellings []string // of path, which is the first
+	spellings []string // of path, for the path marks
 	kind      sys.Kind
 	access    sys.Access
 
@@ -43,9 +43,9 @@ const (
 	locked
 )
 
-func newClaim(r *request) *claim {
-	c := &claim{request: r, path: r.path, spellings: r.spellings, kind: r.Kind}
-	if c.kind.Fcntl && !c.kind.Shared {
+func newClaim(r *request, path string, spellings []string, kind sys.Kind) *claim {
+	c := &claim{request: r, path: path, spellings: spellings, kind: kind}
+	if kind.Fcntl && !kind.Shared {
 		c.access = sys.ReadWrite
 	}
 	return c
@@ -57,6 +57,9 @@ func newClaim(r *request) *claim {
 func (c *claim) try() error {
 	for range moveRetries {
 		err := c.open()
+		if err == nil {
+			err = c.yield()
+		}
 		if err == nil {
 			err = c.lock()
 		}
@@ -138,7 +141,7 @@ func (c *claim) checkPath() (names []string, err error) {
 	case isLink && c.request.guarded():
 		return lockpath.Chain(c.path)
 	}
-	return c.spellings[:1], nil
+	return []string{c.path}, nil
 }
 
 // mark sets the guard's marks, and records the time of acquisition.

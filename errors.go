@@ -23,8 +23,9 @@ var (
 )
 
 var (
-	errReleased = fmt.Errorf("the lock was released: %w", fs.ErrClosed)
-	errMoved    = errors.New("the file at the path keeps changing; stop what replaces it, or lock another file")
+	errReleased  = fmt.Errorf("the lock was released: %w", fs.ErrClosed)
+	errQueueFull = errors.New("as many are waiting for it as may")
+	errMoved     = errors.New("the file at the path keeps changing; stop what replaces it, or lock another file")
 )
 
 // BusyError reports that someone else holds the lock. It matches [ErrBusy], and
@@ -56,15 +57,23 @@ func (e *BusyError) Is(target error) bool {
 
 // contended reports whether an attempt failed because of another holder.
 func contended(err error) bool {
-	return err == sys.ErrHeld || err == sys.ErrLeased || guard.Marked(err)
+	switch err {
+	case sys.ErrHeld, sys.ErrLeased, guard.ErrWriterWaits, errPlacesTaken, errQueueFull:
+		return true
+	}
+	return marked(err)
 }
+
+// marked reports whether an attempt failed because of a holder whose file has
+// left the path.
+func marked(err error) bool { return guard.Marked(err) || err == errPlacesMarked }
 
 // failure is the error of attempts that ended with err.
 func (r *request) failure(err error) error {
 	if !contended(err) {
 		return pathError("lock", r.path, err)
 	}
-	busy := &BusyError{Path: r.path, Removed: guard.Marked(err)}
+	busy := &BusyError{Path: r.path, Removed: marked(err)}
 	if err != sys.ErrHeld {
 		busy.reason = err
 	}

@@ -38,7 +38,7 @@ func Open(path string, opts ...Option) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, c := &Handle{request: r}, newClaim(r)
+	h, c := &Handle{request: r}, r.newClaim()
 	// The first acquisition opens the file anew if it cannot be opened just now.
 	if err := c.open(); err != nil && err != errMoved && err != sys.ErrLeased {
 		return nil, pathError("open", r.path, err)
@@ -91,7 +91,7 @@ func (h *Handle) newTaker() (taker, error) {
 	case h.closed:
 		return t, pathError("lock", h.request.path, errHandleClosed)
 	case last < 0:
-		t.claim = newClaim(h.request)
+		t.claim = h.request.newClaim()
 	default:
 		t.claim, h.idle = h.idle[last], h.idle[:last]
 	}

@@ -17,7 +17,7 @@ func (l *Lock) inherit(cmd *exec.Cmd) error {
 	// ExtraFiles decides every number up to its last, and nil closes one. So
 	// what this process was given at those numbers has to be passed on by hand.
 	files := slices.Clone(cmd.ExtraFiles)
-	for ours := l.claim.descriptors(); len(ours) > 0; {
+	for ours := l.descriptors(); len(ours) > 0; {
 		var (
 			next *os.File
 			err  error

@@ -1,6 +1,7 @@
 package joblock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/joblock/joblock/internal/stamp"
+	"github.com/joblock/joblock/internal/sys"
 )
 
 // Lock is one acquisition of a lock. It lasts until [Lock.Release] or the end
@@ -17,6 +19,7 @@ type Lock struct {
 	request *request
 
 	mu        sync.Mutex // guards the fields below
+	place     *claim     // under AtMost, the one that this holder has
 	claim     *claim     // nil after Release
 	handle    *Handle    // gets the claim back; nil once its descriptors are shared with someone
 	lost      error      // Refresh's verdict, which is final
@@ -87,8 +90,15 @@ func (l *Lock) Release() error {
 	if l.claim == nil {
 		return nil
 	}
-	err := l.handle.putBack(l.claim)
-	l.claim = nil
+	// Closing the place wakes the next waiter, so it is closed once all is free
+	// and its copies are gone.
+	var err error
+	if l.place != nil {
+		err = l.place.unlock()
+		defer l.place.close()
+	}
+	err = cmp.Or(l.handle.putBack(l.claim), err)
+	l.claim, l.place = nil, nil
 	l.copies.close()
 	for _, c := range l.oldCopies {
 		c.close()
@@ -146,4 +156,12 @@ func (l *Lock) Inherit(cmd *exec.Cmd) (err error) {
 		return pathError("inherit", l.request.path, err)
 	}
 	return nil
+}
+
+// descriptors lists what a child must have to hold the lock.
+func (l *Lock) descriptors() []sys.FD {
+	if l.place == nil {
+		return l.claim.descriptors()
+	}
+	return append(l.claim.descriptors(), l.place.descriptors()...)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -56,9 +57,12 @@ func TestMain(m *testing.M) {
 
 func options(words string) (opts []joblock.Option) {
 	for word := range strings.FieldsSeq(words) {
+		name, number, _ := strings.Cut(word, "=")
+		n, _ := strconv.Atoi(number)
 		opts = append(opts, map[string]joblock.Option{
 			"shared": joblock.Shared(), "fcntl": joblock.Fcntl(), "noguard": joblock.NoGuard(), "createdir": joblock.CreateDir(),
-		}[word])
+			"atmost": joblock.AtMost(n), "maxwaiters": joblock.MaxWaiters(n), "priority": joblock.Priority(),
+		}[name])
 	}
 	return opts
 }
@@ -136,7 +140,7 @@ func untilWaiting(t *testing.T, n int) {
 				frame, more = frames.Next()
 				calls.WriteString(frame.Function + " ")
 			}
-			if strings.Contains(calls.String(), "taker.wait ") && strings.Contains(calls.String(), "internal/wait.") {
+			if strings.Contains(calls.String(), "taker).wait ") && strings.Contains(calls.String(), "internal/wait.") {
 				waiting++
 			}
 		}

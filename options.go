@@ -20,7 +20,10 @@ func (s setting) Set(c *config.Config) { s(c) }
 
 // Shared takes a lock that other shared holders may have at the same time, and
 // that excludes only exclusive ones. Shared holders that keep overlapping can
-// starve an exclusive waiter.
+// starve an exclusive waiter, unless that one has [Priority].
+//
+// A shared lock cannot be upgraded: release it, take an exclusive one, and read
+// again what you had read.
 func Shared() Option { return setting(func(c *config.Config) { c.Shared = true }) }
 
 // Timeout bounds the wait of [LockContext] and [LockFileContext]. With zero or
@@ -51,6 +54,39 @@ func Perm(mode fs.FileMode) Option {
 func CreateDir() Option { return setting(func(c *config.Config) { c.CreateDir = true }) }
 
 // NoGuard goes without the guard, so that removing the lock file lets a second
-// holder in. It is for thousands of locks held at once in one directory, where
-// the guard's cost grows with their number.
+// holder in. It is for programs that hold thousands of locks at once: the guard's
+// cost grows with the number of guarded locks held on the machine.
 func NoGuard() Option { return setting(func(c *config.Config) { c.NoGuard = true }) }
+
+// AtMost lets up to n holders in at once, among processes and goroutines, for n
+// from 1 to 1,024. A waiter takes whichever place comes free first. Takers that
+// disagree on n never exceed the greatest.
+//
+// Each holder has a shared lock on the path, so a plain exclusive taker, such as
+// flock(1), excludes them all. It also locks one of the files NAME.place-1 to
+// NAME.place-n beside the lock file, which are created as they are needed.
+//
+// AtMost needs a lock by path, and does not go with [Shared] or [Priority].
+func AtMost(n int) Option {
+	return setting(func(c *config.Config) { c.AtMost, c.HasAtMost = n, true })
+}
+
+// MaxWaiters makes [LockContext] return a [*BusyError] at once if n takers are
+// waiting already, for n from 0 to 1,024. It counts the takers that pass it, in
+// all processes. MaxWaiters(1) means "run once more when this run ends, however
+// many ask".
+//
+// Each waiter locks one of the files NAME.waiter-1 to NAME.waiter-n beside the
+// lock file, so one that is killed frees its place. MaxWaiters needs a lock by path.
+func MaxWaiters(n int) Option {
+	return setting(func(c *config.Config) { c.MaxWaiters, c.HasMaxWaiters = n, true })
+}
+
+// Priority keeps new shared takers out while this exclusive taker waits, so that
+// it gets its turn once the present ones have released. Every shared taker of
+// this package honours it, and so does [AtMost]; other programs do not. As with
+// sync.RWMutex, a reader that takes a second shared lock meanwhile waits for itself.
+//
+// Priority needs Linux, a lock by path, and permission to read the directory, which
+// the readers need too. It does not reach other clients of a network file system.
+func Priority() Option { return setting(func(c *config.Config) { c.Priority = true }) }

@@ -51,9 +51,14 @@ func (l *Lock) Refresh() error {
 		return l.lost
 	}
 
-	before := l.claim.descriptors()
+	before := l.descriptors()
 	err := l.claim.refresh()
-	if !slices.Equal(before, l.claim.descriptors()) {
+	if l.place != nil && !errors.Is(err, ErrLost) {
+		if placeErr := l.place.refresh(); errors.Is(placeErr, ErrLost) || err == nil {
+			err = placeErr
+		}
+	}
+	if !slices.Equal(before, l.descriptors()) {
 		l.copies, l.oldCopies = copies{}, append(l.oldCopies, l.copies)
 		if len(l.oldCopies) > oldVersions {
 			l.oldCopies[0].close()

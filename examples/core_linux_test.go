@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
@@ -60,7 +61,8 @@ func TestSharedWriterIsNotStarved(t *testing.T) {
 	writer := start("write")
 	testkit.AwaitSleepers(t, path, 1)
 	late := start("read")
-	testkit.AwaitSleepers(t, path+".gate", 1)
+	_, err := joblock.TryLock(path, joblock.Shared())
+	assert.ErrorContains(t, err, "a writer with priority is waiting")
 
 	first.Finish()
 	second.Finish()

@@ -161,6 +161,9 @@ func options(c config.Config) []joblock.Option {
 		{c.HasPerm, joblock.Perm(c.Perm)},
 		{c.CreateDir, joblock.CreateDir()},
 		{c.NoGuard, joblock.NoGuard()},
+		{c.HasAtMost, joblock.AtMost(c.AtMost)},
+		{c.HasMaxWaiters, joblock.MaxWaiters(c.MaxWaiters)},
+		{c.Priority, joblock.Priority()},
 	} {
 		if o.given {
 			opts = append(opts, o.option)

@@ -3,7 +3,7 @@
 //	go run ./examples/shared read /tmp/data.lock
 //	go run ./examples/shared write /tmp/data.lock
 //
-// Each keeps the lock until its standard input ends.
+// Each keeps the lock until its standard input ends. Writing needs Linux.
 package main
 
 import (
@@ -26,11 +26,13 @@ func main() {
 }
 
 func run(role, path string) error {
-	var opts []joblock.Option
+	// The kernel lets a new reader pass a waiting writer, so a stream of readers
+	// could keep it out for ever. With Priority, new readers wait behind it.
+	mode := joblock.Priority()
 	if role == "read" {
-		opts = append(opts, joblock.Shared())
+		mode = joblock.Shared()
 	}
-	lock, err := enter(context.Background(), path, opts...)
+	lock, err := joblock.LockContext(context.Background(), path, mode)
 	if err != nil {
 		return err
 	}
@@ -39,16 +41,4 @@ func run(role, path string) error {
 	fmt.Println(role, "until the input ends")
 	_, err = io.Copy(io.Discard, os.Stdin)
 	return err
-}
-
-// enter takes the lock by way of a gate. The kernel lets a new reader pass a
-// waiting writer, so a stream of readers could keep it out for ever. Here the
-// writer waits while it holds the gate, and new readers queue behind it.
-func enter(ctx context.Context, path string, opts ...joblock.Option) (*joblock.Lock, error) {
-	gate, err := joblock.LockContext(ctx, path+".gate")
-	if err != nil {
-		return nil, err
-	}
-	defer gate.Release()
-	return joblock.LockContext(ctx, path, opts...)
 }

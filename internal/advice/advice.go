@@ -14,9 +14,13 @@ type Option string
 
 // The options that advice can name.
 const (
-	CreateDir Option = "joblock.CreateDir()"
-	Perm      Option = "joblock.Perm"
-	Fcntl     Option = "joblock.Fcntl"
+	CreateDir  Option = "joblock.CreateDir()"
+	Perm       Option = "joblock.Perm"
+	Fcntl      Option = "joblock.Fcntl"
+	Shared     Option = "joblock.Shared"
+	AtMost     Option = "joblock.AtMost"
+	MaxWaiters Option = "joblock.MaxWaiters"
+	Priority   Option = "joblock.Priority"
 )
 
 type advised struct {

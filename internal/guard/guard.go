@@ -27,6 +27,9 @@ var (
 	ErrPathMarked = errors.New("a directory or symlink on the path was removed or replaced under a live holder")
 )
 
+// ErrWriterWaits is the answer of a shared taker that yields.
+var ErrWriterWaits = errors.New("a writer with priority is waiting")
+
 // Marked reports whether err says that someone else's mark is in the way.
 func Marked(err error) bool { return err == ErrNameMarked || err == ErrPathMarked }
 
@@ -34,7 +37,7 @@ func Marked(err error) bool { return err == ErrNameMarked || err == ErrPathMarke
 // stored format: releases that disagreed would not exclude each other.
 //
 // Each name has eight bytes: an exclusive and a shared flock holder, the same
-// for Fcntl, and four in reserve.
+// for Fcntl, two for a waiting writer (see writerOffset), and two in reserve.
 func Offset(name string, kind sys.Kind) int64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(name))

@@ -28,7 +28,8 @@ type Guard struct {
 // Prepare opens the directories that Mark will need for path. If it cannot,
 // Mark meets the error again.
 func (g *Guard) Prepare(path string, kind sys.Kind) {
-	if m, err := g.find(path, kind); err == nil {
+	dir, name := filepath.Split(path)
+	if m, err := g.find(dir, Offset(name, kind)); err == nil {
 		_ = m.identify()
 		g.trim(1)
 	}
@@ -49,8 +50,9 @@ func (g *Guard) Mark(names, paths []string, kind sys.Kind, since time.Time) (err
 		}
 		g.trim(len(names))
 	}()
-	for _, name := range names {
-		m, err := g.find(name, kind)
+	for _, path := range names {
+		dir, name := filepath.Split(path)
+		m, err := g.find(dir, Offset(name, kind))
 		if err == nil && !m.set {
 			added = append(added, m)
 			err = m.place(since)
@@ -77,11 +79,9 @@ func unguardable(err error) bool {
 	return errors.Is(err, os.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL)
 }
 
-// find returns g's name mark for path in the directory that the path leads to
-// now, and opens that directory if g does not have it open.
-func (g *Guard) find(path string, kind sys.Kind) (*nameMark, error) {
-	dir, name := filepath.Split(path)
-	offset := Offset(name, kind)
+// find returns g's name mark for an offset in the directory that is at dir now,
+// and opens that directory if g does not have it open.
+func (g *Guard) find(dir string, offset int64) (*nameMark, error) {
 	var now sys.Info
 	for i, m := range slices.Backward(g.names) {
 		if m.offset != offset {

@@ -17,6 +17,12 @@ func (*Guard) Prepare(string, sys.Kind) {}
 // Mark does nothing.
 func (*Guard) Mark(_, _ []string, _ sys.Kind, _ time.Time) error { return nil }
 
+// AnnounceWriter does nothing.
+func (*Guard) AnnounceWriter(string, sys.Kind) error { return nil }
+
+// YieldToWriter never yields.
+func (*Guard) YieldToWriter(string, sys.Kind) error { return nil }
+
 // FDs is empty.
 func (*Guard) FDs() []sys.FD { return nil }
 

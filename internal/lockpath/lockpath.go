@@ -56,6 +56,9 @@ func Spellings(path string) ([]string, error) {
 
 // tidy drops the slashes and dots that do not change where an absolute path leads.
 func tidy(path string) string {
+	if runtime.GOOS == "windows" {
+		return filepath.Clean(path)
+	}
 	if !strings.Contains(path, "/.") && !strings.Contains(path, "//") && !strings.HasSuffix(path, "/") {
 		return path
 	}

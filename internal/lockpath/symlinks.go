@@ -15,23 +15,36 @@ const maxSymlinks = 40
 // Chain returns path, and each further step of a chain of symlinks from there.
 // It leaves out a symlink that leads elsewhere for each process.
 func Chain(path string) ([]string, error) {
-	var chain []string
+	links, end, err := follow(path)
+	return append(slices.DeleteFunc(links, PerProcess), end), err
+}
+
+// Target returns the name that the file at path has in its own directory.
+func Target(path string) (string, error) {
+	_, end, err := follow(path)
+	if err == nil && filepath.Base(end) == ".." {
+		return filepath.EvalSymlinks(end)
+	}
+	return end, err
+}
+
+// follow returns the symlinks that path leads through at its end, and the name
+// that they lead to.
+func follow(path string) (links []string, end string, err error) {
+	const windowsNotASymlink = syscall.Errno(4390) // ERROR_NOT_A_REPARSE_POINT
 	for range maxSymlinks {
 		target, err := os.Readlink(path)
-		if errors.Is(err, syscall.EINVAL) || errors.Is(err, os.ErrNotExist) {
-			break // no symlink
+		if errors.Is(err, syscall.EINVAL) || errors.Is(err, windowsNotASymlink) || errors.Is(err, os.ErrNotExist) {
+			break
 		} else if err != nil {
-			return append(chain, path), err
-		}
-		if !PerProcess(path) {
-			chain = append(chain, path)
+			return links, path, err
 		}
 		if !filepath.IsAbs(target) {
 			target = Parent(path) + target
 		}
-		path = tidy(target)
+		links, path = append(links, path), tidy(target)
 	}
-	return append(chain, path), nil
+	return links, path, nil
 }
 
 // PerProcess reports whether an absolute path leads through /proc/self, as

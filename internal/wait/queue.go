@@ -14,6 +14,7 @@ import (
 type Key struct {
 	sys.ID
 	sys.Kind
+	Places int // under AtMost
 }
 
 type queue struct {
