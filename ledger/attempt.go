@@ -37,6 +37,7 @@ func (a *attempt) left() time.Duration { return a.wait - time.Since(a.began) }
 
 func (a *attempt) acquire(ctx context.Context) (job.Held, error) {
 	defer a.leaveQueue()
+	defer a.store.keepFiles(a.name)()
 	if a.wait > 0 && a.store.waiting.exists(a.name) {
 		a.leave, a.waited = a.store.waiting.join(ctx, a.name, a.wait), true
 	}
@@ -136,7 +137,7 @@ func (a *attempt) visit(ctx context.Context, v Visit) {
 func (a *attempt) hold(r *held) job.Held {
 	a.store.users.Add(1) // until Release
 	if a.lock != nil {
-		return &lockedRun{held: r, lock: a.lock}
+		return &lockedRun{held: r, lock: a.lock, closeFiles: a.store.keepFiles(a.name)}
 	}
 	return r
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +39,7 @@ func Dir(path string, opts ...Option) (*Store, error) {
 type directory struct {
 	path string
 	info fs.FileInfo
+	kept keptFiles
 }
 
 // perm returns the permissions of new files.
@@ -116,13 +119,12 @@ func isDeviceName(name string) bool {
 func (d *directory) String() string { return "ledger" }
 func (d *directory) Close() error   { return nil }
 
-func (d *directory) Load(ctx context.Context, name string) (Snapshot, error) {
-	files, err := d.openToRead(ctx, d.stem(name))
-	if err != nil {
-		return Snapshot{}, err
-	}
-	defer files.close()
-	return d.snapshot(files)
+func (d *directory) Load(ctx context.Context, name string) (s Snapshot, err error) {
+	err = d.read(ctx, d.stem(name), func(files *jobFiles) error {
+		s, err = d.snapshot(files)
+		return err
+	})
+	return s, err
 }
 
 func (d *directory) snapshot(files *jobFiles) (Snapshot, error) {
@@ -138,44 +140,33 @@ func (d *directory) snapshot(files *jobFiles) (Snapshot, error) {
 	return s, err
 }
 
-func (d *directory) Save(ctx context.Context, c Change) (Snapshot, error) {
-	files, err := d.openToWrite(ctx, d.stem(c.Job))
-	if err != nil {
-		return Snapshot{}, err
-	}
-	defer files.close()
-	if files.record.revision() != c.Revision {
-		s, err := d.snapshot(files)
-		if err != nil {
-			return Snapshot{}, err
+func (d *directory) Save(ctx context.Context, c Change) (s Snapshot, err error) {
+	err = d.write(ctx, d.stem(c.Job), func(files *jobFiles) error {
+		switch {
+		case files.record.revision() != c.Revision:
+			s, err = d.snapshot(files)
+			return cmp.Or(err, ErrConflict)
+		case files.record == nil || len(c.Drop) > 0:
+			s.Revision, err = d.rewrite(files, c)
+		default:
+			s.Revision, err = files.record.append(c)
 		}
-		return s, ErrConflict
-	}
-	var revision string
-	if files.record == nil || len(c.Drop) > 0 {
-		revision, err = d.rewrite(files, c)
-	} else {
-		revision, err = files.record.append(c)
-	}
-	if err != nil {
-		return Snapshot{}, err
-	}
-	if c.Visit != nil || c.ResetRefusals {
-		_ = files.updateTally(func(t *Tally) { t.Apply(c) }) // the change is made all the same
-	}
-	return Snapshot{Revision: revision, Now: time.Now()}, nil
+		if err == nil && (c.Visit != nil || c.ResetRefusals) {
+			_ = files.updateTally(func(t *Tally) { t.Apply(c) }) // the change is made all the same
+		}
+		s.Now = time.Now()
+		return err
+	})
+	return s, err
 }
 
 func (d *directory) Visit(ctx context.Context, name string, v Visit) error {
-	files, err := d.openToWrite(ctx, d.stem(name))
-	if err != nil {
-		return err
-	}
-	defer files.close()
-	if files.record == nil {
-		return nil
-	}
-	return files.updateTally(func(t *Tally) { t.Add(v) })
+	return d.write(ctx, d.stem(name), func(files *jobFiles) error {
+		if files.record == nil {
+			return nil
+		}
+		return files.updateTally(func(t *Tally) { t.Add(v) })
+	})
 }
 
 // Watch polls. Only a drain and a standby for a frozen job use it: a start that
@@ -193,22 +184,23 @@ func (d *directory) Watch(ctx context.Context, _ string) (<-chan struct{}, error
 	return ticks, nil
 }
 
-func (d *directory) Runs(ctx context.Context, name string, limit int) ([]Entry, error) {
-	files, err := d.openToRead(ctx, d.stem(name))
-	if err != nil {
-		return nil, err
-	}
-	defer files.close()
-	return files.record.runs(limit)
+func (d *directory) Runs(ctx context.Context, name string, limit int) (runs []Entry, err error) {
+	err = d.read(ctx, d.stem(name), func(files *jobFiles) error {
+		runs, err = files.record.runs(limit)
+		return err
+	})
+	return runs, err
 }
 
-func (d *directory) Steps(ctx context.Context, name string, limit int) ([]Step, error) {
-	files, err := d.openToRead(ctx, d.stem(name))
-	if err != nil {
-		return nil, err
-	}
-	defer files.close()
-	return files.record.steps(limit)
+func (d *directory) Steps(ctx context.Context, name string, limit int) (steps []Step, err error) {
+	err = d.read(ctx, d.stem(name), func(files *jobFiles) error {
+		all, err := files.record.everything()
+		if err == nil {
+			steps = slices.Clone(all.steps[:min(len(all.steps), limit)])
+		}
+		return err
+	})
+	return steps, err
 }
 
 func (d *directory) List(ctx context.Context, name string, runs int) ([]Listing, error) {
@@ -239,32 +231,28 @@ func (d *directory) List(ctx context.Context, name string, runs int) ([]Listing,
 }
 
 func (d *directory) listing(ctx context.Context, stem string, runs int) (l Listing, err error) {
-	files, err := d.openToRead(ctx, stem)
-	if err != nil {
-		return l, err
-	}
-	defer files.close()
-	if l.Snapshot, err = d.snapshot(files); err != nil || files.record == nil {
-		return l, err
-	}
-	l.Name, l.Tally = files.record.name, files.readTally()
-	l.Runs, err = files.record.runs(runs)
+	err = d.read(ctx, stem, func(files *jobFiles) error {
+		if l.Snapshot, err = d.snapshot(files); err != nil || files.record == nil {
+			return err
+		}
+		l.Name = files.record.name
+		l.Tally, _ = files.readTally()
+		l.Runs, err = files.record.runs(runs)
+		return err
+	})
 	return l, err
 }
 
 // Delete leaves the two files that are locked, empty: someone may have them open.
 func (d *directory) Delete(ctx context.Context, name, revision string) error {
-	files, err := d.openToWrite(ctx, d.stem(name))
-	if err != nil {
-		return err
-	}
-	defer files.close()
-	if files.record == nil || files.record.revision() != revision {
-		return ErrConflict
-	}
-	files.closeRecord()
-	if err := os.Remove(files.stem + recordSuffix); err != nil {
-		return err
-	}
-	return errors.Join(files.tally.Truncate(0), syncDirectory(d.path))
+	return d.write(ctx, d.stem(name), func(files *jobFiles) error {
+		if files.record == nil || files.record.revision() != revision {
+			return ErrConflict
+		}
+		files.closeRecord()
+		if err := os.Remove(files.stem + recordSuffix); err != nil {
+			return err
+		}
+		return errors.Join(files.tally.Truncate(0), syncDirectory(d.path))
+	})
 }

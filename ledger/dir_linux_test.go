@@ -152,7 +152,7 @@ func fillTheDisk(args []string) {
 		testkit.Must(filler.Seek(size, 0))
 	}
 	refused := 0
-	for n := 1; n <= 1300; n++ {
+	for n := 1; n <= 1510; n++ {
 		for free, ran := int64(0), false; !ran; free += 4096 + free {
 			fill(free)
 			result := run(store.Job("j", slot(n)), func(context.Context) error {
@@ -177,7 +177,7 @@ func fillTheDisk(args []string) {
 func TestFullDiskStopsAStartAndLosesNoEnd(t *testing.T) {
 	t.Parallel()
 	code, output := testkit.Run(t, testkit.Unshared(t, testkit.Self("fill", testkit.Dir(t)), "--mount"))
-	assert.Equal(t, []any{0, "last run 1300 ok refusals true\n"}, []any{code, output})
+	assert.Equal(t, []any{0, "last run 1510 ok refusals true\n"}, []any{code, output})
 }
 
 func TestCommandThatOutlivesItsWrapperIsStillLive(t *testing.T) {

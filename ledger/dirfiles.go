@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,118 +9,167 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
 	"runtime"
 
 	"github.com/joblock/joblock"
 )
 
-// jobFiles is one job's record and tally, open for the time of one call.
+// jobFiles is one job's record and tally, open.
 //
 // The tally is one line of JSON that is overwritten in place and never flushed to
 // the disk. As that file is never replaced, a lock on it protects both.
 type jobFiles struct {
-	stem   string
-	tally  *os.File      // nil if it is missing and the caller only reads
-	lock   *joblock.Lock // on tally
-	record *recordFile   // nil if it is missing
+	stem      string
+	access    int           // os.O_RDONLY or os.O_RDWR
+	tally     *os.File      // nil if it is missing, and then the access is O_RDONLY
+	tallyInfo fs.FileInfo   // to tell whether it is still the one at its path
+	lock      *joblock.Lock // on tally, for the time of one call
+	record    *recordFile   // nil if it is missing
 }
 
-func (d *directory) openToRead(ctx context.Context, stem string) (*jobFiles, error) {
-	tally, err := os.Open(stem + tallySuffix)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	files, err := d.openRecord(ctx, &jobFiles{stem: stem, tally: tally}, os.O_RDONLY, joblock.Shared())
-	if tally == nil {
-		// Without the lock, what was read counts only if no writer has come since.
-		if _, missing := os.Stat(stem + tallySuffix); missing == nil {
-			if err == nil {
-				files.close()
+// read calls fn with a job's files, while nobody changes them.
+func (d *directory) read(ctx context.Context, stem string, fn func(*jobFiles) error) error {
+	return d.withFiles(ctx, stem, d.openToRead, joblock.Shared(), fn)
+}
+
+// write calls fn with a job's files, while nobody else uses them.
+func (d *directory) write(ctx context.Context, stem string, fn func(*jobFiles) error) error {
+	return d.withFiles(ctx, stem, d.openToWrite, nil, fn)
+}
+
+func (d *directory) withFiles(ctx context.Context, stem string, open func(stem string) (*jobFiles, error), kind joblock.Option, fn func(*jobFiles) error) (err error) {
+	for files := d.kept.take(stem); ; files = nil {
+		if files == nil {
+			if files, err = open(stem); err != nil {
+				return err
 			}
-			return d.openToRead(ctx, stem)
 		}
+		if files.tally != nil {
+			if files.lock, err = joblock.LockFileContext(ctx, files.tally, kind, joblock.NoGuard()); err != nil {
+				files.close()
+				return err
+			}
+		}
+		// The tally comes second: if it is still missing, no writer has begun.
+		if err = d.refreshRecord(files); !files.hasCurrentTally() {
+			files.close()
+			continue
+		}
+		defer d.kept.put(files)
+		if err != nil {
+			return err
+		}
+		return fn(files)
+	}
+}
+
+// openToRead needs no right to write, and makes no file.
+func (d *directory) openToRead(stem string) (*jobFiles, error) {
+	if d.kept.has(stem) {
+		if files, err := d.openTally(stem, os.O_RDWR); err == nil {
+			return files, nil
+		}
+	}
+	files, err := d.openTally(stem, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &jobFiles{stem: stem}, nil
 	}
 	return files, err
 }
 
-func (d *directory) openToWrite(ctx context.Context, stem string) (*jobFiles, error) {
-	tally, err := d.openFile(stem+tallySuffix, os.O_RDWR)
-	if errors.Is(err, fs.ErrNotExist) {
-		if lock, err := d.openFile(stem+lockSuffix, os.O_RDWR|os.O_CREATE); err == nil {
-			_ = lock.Close() // it was opened only to get its owner
-		}
-		tally, err = d.openFile(stem+tallySuffix, os.O_RDWR|os.O_CREATE)
+func (d *directory) openToWrite(stem string) (*jobFiles, error) {
+	files, err := d.openTally(stem, os.O_RDWR)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return files, err
 	}
+	if lock, err := d.openFile(stem+lockSuffix, os.O_RDWR|os.O_CREATE); err == nil {
+		_ = lock.Close() // it was opened only to get its owner
+	}
+	return d.openTally(stem, os.O_RDWR|os.O_CREATE)
+}
+
+func (d *directory) openTally(stem string, flag int) (*jobFiles, error) {
+	tally, info, err := d.openRegular(stem+tallySuffix, flag)
 	if err != nil {
 		return nil, err
 	}
-	return d.openRecord(ctx, &jobFiles{stem: stem, tally: tally}, os.O_RDWR, nil)
+	return &jobFiles{stem: stem, access: flag &^ os.O_CREATE, tally: tally, tallyInfo: info}, nil
 }
 
-// openRecord locks the tally and opens the record. After an error all is closed.
-func (d *directory) openRecord(ctx context.Context, files *jobFiles, access int, kind joblock.Option) (_ *jobFiles, err error) {
-	if files.tally != nil {
-		files.lock, err = joblock.LockFileContext(ctx, files.tally, kind, joblock.NoGuard())
+func (f *jobFiles) hasCurrentTally() bool {
+	now, err := os.Stat(f.stem + tallySuffix)
+	if f.tally == nil {
+		return err != nil
 	}
-	if err == nil {
-		files.record, err = d.openRecordFile(files.stem, access)
-	}
-	if err != nil {
-		files.close()
-		return nil, err
-	}
-	return files, nil
+	return err == nil && os.SameFile(now, f.tallyInfo)
 }
 
-// openRecordFile returns nil for a record that is missing.
-func (d *directory) openRecordFile(stem string, access int) (*recordFile, error) {
-	file, err := d.openFile(stem+recordSuffix, access)
+// refreshRecord makes files.record what is on disk now.
+func (d *directory) refreshRecord(files *jobFiles) error {
+	if files.record != nil && files.record.isCurrent() {
+		return nil
+	}
+	files.closeRecord()
+	file, info, err := d.openRegular(files.stem+recordSuffix, files.access)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	} else if err != nil {
-		return nil, err
+		return err
 	}
-	r := &recordFile{file: file}
-	if err = r.scan(); err == nil && d.stem(r.name) != stem {
+	r := &recordFile{file: file, info: info, size: info.Size()}
+	if err = r.scan(); err == nil && d.stem(r.name) != files.stem {
 		err = r.damaged("it is the record of another job")
 	}
 	if err != nil {
 		_ = file.Close()
-		return nil, err
+		return err
 	}
-	return r, nil
+	files.record = r
+	return nil
 }
 
-// openFile opens a file of the directory. For writing it follows no symbolic link
-// out of there: whoever shares the directory could aim one at any file of ours.
+func (d *directory) openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
+	file, err := d.openFile(path, flag)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+// openFile opens a file of the directory. It does not wait for a named pipe, and
+// follows no symbolic link: whoever shares the directory could aim one at any
+// file that we may write.
 func (d *directory) openFile(path string, flag int) (*os.File, error) {
-	if flag == os.O_RDONLY {
-		return os.Open(path)
-	}
-	root, err := os.OpenRoot(d.path)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	f, err := root.OpenFile(filepath.Base(path), flag, d.perm())
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: cmp.Or(errors.Unwrap(err), err)}
-	}
-	if flag&os.O_CREATE != 0 {
+	f, err := os.OpenFile(path, flag|plainFileOnly, d.perm())
+	if err == nil && flag&os.O_CREATE != 0 {
 		_ = f.Chmod(d.perm()) // against the umask; it fails if another user made the file
 		giveToOwner(f, d.info)
 	}
-	return f, nil
+	return f, err
 }
 
 // close reports nothing: what had to reach the disk has been flushed.
 func (f *jobFiles) close() {
-	f.closeRecord()
+	if f != nil {
+		f.closeRecord()
+		f.unlock()
+		_ = f.tally.Close()
+	}
+}
+
+func (f *jobFiles) unlock() {
 	if f.lock != nil {
 		_ = f.lock.Release()
+		f.lock = nil
 	}
-	_ = f.tally.Close()
 }
 
 func (f *jobFiles) closeRecord() {
@@ -131,27 +179,28 @@ func (f *jobFiles) closeRecord() {
 	}
 }
 
-// readTally returns an empty tally for one that a power cut has spoiled.
-func (f *jobFiles) readTally() (t Tally) {
-	if f.tally == nil || json.NewDecoder(io.NewSectionReader(f.tally, 0, math.MaxInt64)).Decode(&t) != nil {
-		return Tally{}
+// readTally returns the tally and the size of its file. A tally that a power cut
+// has spoiled starts again from nothing.
+func (f *jobFiles) readTally() (t Tally, size int) {
+	if f.tally == nil {
+		return Tally{}, 0
 	}
-	return t
+	text, err := io.ReadAll(io.NewSectionReader(f.tally, 0, math.MaxInt64))
+	if err != nil || json.Unmarshal(text, &t) != nil {
+		return Tally{}, len(text)
+	}
+	return t, len(text)
 }
 
 func (f *jobFiles) updateTally(update func(*Tally)) error {
-	t := f.readTally()
+	t, size := f.readTally()
 	update(&t)
 	text, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	size, err := f.tally.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
 	// Spaces cover the rest of a longer line, so that one write does it all.
-	text = append(text, bytes.Repeat([]byte{' '}, max(0, int(size)-len(text)-1))...)
+	text = append(text, bytes.Repeat([]byte{' '}, max(0, size-len(text)-1))...)
 	_, err = f.tally.WriteAt(append(text, '\n'), 0)
 	return err
 }

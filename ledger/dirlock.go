@@ -58,7 +58,8 @@ func (a *attempt) dropLock() {
 // lockedRun is a run that has started under Dir.
 type lockedRun struct {
 	*held
-	lock job.Held
+	lock       job.Held
+	closeFiles func()
 }
 
 func (r *lockedRun) Context(ctx context.Context) context.Context {
@@ -76,7 +77,16 @@ func (r *lockedRun) Inherit(cmd *exec.Cmd) error {
 
 // Release records the end first: a free lock would say that the run has died.
 func (r *lockedRun) Release(outcome job.Outcome) error {
+	defer r.closeFiles()
 	return errors.Join(r.held.Release(outcome), r.lock.Release(outcome))
+}
+
+// keepFiles keeps a job's files open, if the store has any, until stop is called.
+func (s *Store) keepFiles(name string) (stop func()) {
+	if s.dir == nil {
+		return func() {}
+	}
+	return s.dir.kept.keep(s.dir.stem(name))
 }
 
 func (d *directory) lock(name string) job.Locker {

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -18,7 +18,8 @@ import (
 // Record, so a start reads just the end of the file, however long the history is.
 type recordFile struct {
 	file *os.File
-	name string // the job's
+	info fs.FileInfo // to tell whether it is still the one at its path
+	name string      // the job's
 	size int64
 
 	body int64 // where the first line begins
@@ -26,6 +27,10 @@ type recordFile struct {
 
 	tail []byte // the last lines, up to end, with their checksums checked
 	torn bool   // part of a line follows end
+
+	// What has been decoded, or nil.
+	latest *Record
+	whole  *past
 }
 
 const (
@@ -43,7 +48,7 @@ const (
 	blockSize = 4096
 
 	longestHeader = blockSize // enough for a name of 512 control characters
-	firstTail     = 4 * blockSize
+	firstTail     = 3 * blockSize
 )
 
 func (r *recordFile) damaged(why string) error {
@@ -57,10 +62,7 @@ func (r *recordFile) read(from, to int64) ([]byte, error) {
 }
 
 // scan reads the header and finds the last whole line.
-func (r *recordFile) scan() (err error) {
-	if r.size, err = r.file.Seek(0, io.SeekEnd); err != nil {
-		return err
-	}
+func (r *recordFile) scan() error {
 	flushed, err := r.readHeader()
 	if err != nil {
 		return err
@@ -84,6 +86,17 @@ func (r *recordFile) scan() (err error) {
 		return r.damaged("its end is missing")
 	}
 	return r.check(r.tail)
+}
+
+// isCurrent reports whether the record is still as we last read or wrote it.
+func (r *recordFile) isCurrent() bool {
+	now, err := os.Stat(r.file.Name())
+	if err != nil || !os.SameFile(now, r.info) || now.Size() != r.size || r.torn {
+		return false
+	}
+	last := lastLine(r.tail)
+	text, err := r.read(r.end-int64(len(last)), min(r.end+1, r.size))
+	return err == nil && bytes.Equal(bytes.TrimSuffix(text, []byte(filler)), last)
 }
 
 func (r *recordFile) readHeader() (flushed int64, err error) {
@@ -158,9 +171,10 @@ func (r *recordFile) append(c Change) (string, error) {
 		text = fill(line, r.end, room)
 	}
 	if _, err = r.file.WriteAt(text, r.end); err == nil {
-		err = r.file.Sync()
+		err = flushData(r.file)
 	}
 	if err != nil {
+		r.torn = true
 		_ = r.file.Truncate(r.size)
 		_ = r.erase()
 		return "", err
@@ -169,7 +183,9 @@ func (r *recordFile) append(c Change) (string, error) {
 		// This may reach the disk late or never, since a smaller length is also true.
 		_, _ = r.file.WriteAt(fmt.Appendf(nil, "%0*d", flushedDigits, end), int64(flushedAt))
 	}
-	return revisionAt(line, end), nil
+	r.size, r.end, r.tail, r.torn = max(r.size, r.end+int64(len(text))), end, line, false
+	r.latest, r.whole = &c.Record, nil
+	return r.revision(), nil
 }
 
 // erase turns all that follows the last whole line into filler.
@@ -177,7 +193,7 @@ func (r *recordFile) erase() error {
 	if _, err := r.file.WriteAt(bytes.Repeat([]byte(filler), int(r.size-r.end)), r.end); err != nil {
 		return err
 	}
-	return r.file.Sync()
+	return flushData(r.file)
 }
 
 // roomAfter returns how much filler must follow a change's line: enough for the

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -29,21 +28,21 @@ func (r *recordFile) decode(text []byte) (l line, err error) {
 
 // last returns the job's record.
 func (r *recordFile) last() (Record, error) {
-	l, err := r.decode(lastLine(r.tail))
-	if err != nil {
-		return Record{}, err
-	} else if l.Record == nil {
-		return Record{}, r.damaged("its end is missing")
+	if r.latest == nil {
+		l, err := r.decode(lastLine(r.tail))
+		if err != nil {
+			return Record{}, err
+		} else if l.Record == nil {
+			return Record{}, r.damaged("its end is missing")
+		}
+		r.latest = l.Record
 	}
-	return *l.Record, nil
+	return *r.latest, nil
 }
 
 // backward calls more with each line from the last to the first, until that
 // returns false. It reads beyond the tail only if it has to.
 func (r *recordFile) backward(more func(line) bool) (err error) {
-	if r == nil {
-		return nil
-	}
 	unread := r.end - int64(len(r.tail))
 	for lines := r.tail; len(lines) > 0; {
 		text := lastLine(lines)
@@ -69,6 +68,8 @@ type past struct {
 	steps []Step
 }
 
+func newPast() *past { return &past{runs: map[int64]Entry{}} }
+
 func (p *past) add(l line) {
 	if l.Record != nil && l.Record.Last.Token != 0 {
 		l.Runs = append(l.Runs, l.Record.Last)
@@ -83,14 +84,27 @@ func (p *past) add(l line) {
 	}
 }
 
-func (p *past) newestRuns() []Entry {
-	return slices.SortedFunc(maps.Values(p.runs), func(a, b Entry) int { return cmp.Compare(b.Token, a.Token) })
+func (p *past) newestRuns(limit int) []Entry {
+	runs := make([]Entry, 0, min(len(p.runs), limit))
+	for _, token := range slices.Backward(slices.Sorted(maps.Keys(p.runs))) {
+		if len(runs) < limit {
+			runs = append(runs, p.runs[token])
+		}
+	}
+	return runs
 }
 
 func (r *recordFile) runs(limit int) ([]Entry, error) {
+	if r == nil || limit >= keptRuns {
+		all, err := r.everything()
+		if err != nil {
+			return nil, err
+		}
+		return all.newestRuns(limit), nil
+	}
 	// Runs were each the job's last in the order of their tokens, so counting those
 	// leaves none out. A later decision on an old run does not count.
-	p, passed, token := past{runs: map[int64]Entry{}}, 0, int64(0)
+	p, passed, token := newPast(), 0, int64(0)
 	err := r.backward(func(l line) bool {
 		p.add(l)
 		if l.Record == nil {
@@ -100,27 +114,35 @@ func (r *recordFile) runs(limit int) ([]Entry, error) {
 		}
 		return passed < limit
 	})
-	runs := p.newestRuns()
-	return runs[:min(len(runs), limit)], err
+	return p.newestRuns(limit), err
 }
 
-func (r *recordFile) steps(limit int) ([]Step, error) {
-	p := past{runs: map[int64]Entry{}}
-	err := r.backward(func(l line) bool {
-		p.add(l)
-		return len(p.steps) < limit
-	})
-	return p.steps, err
+// everything returns all of the file's runs and steps, which the caller must not change.
+func (r *recordFile) everything() (*past, error) {
+	p := newPast()
+	if r == nil {
+		return p, nil
+	}
+	if r.whole == nil {
+		if err := r.backward(func(l line) bool { p.add(l); return true }); err != nil {
+			return nil, err
+		}
+		r.whole = p
+	}
+	return r.whole, nil
 }
 
 // compacted returns a whole file with the change made, and its revision. Each
 // step and run that is kept has a line there, and the last line has the Record.
 func (r *recordFile) compacted(c Change) (text []byte, revision string, err error) {
-	p := past{runs: map[int64]Entry{}}
-	p.add(lineOf(c))
-	if err := r.backward(func(l line) bool { p.add(l); return true }); err != nil {
+	stored, err := r.everything()
+	if err != nil {
 		return nil, "", err
 	}
+	p := newPast()
+	p.add(lineOf(c))
+	p.add(line{Runs: stored.newestRuns(allRuns)})
+	p.steps = append(p.steps, stored.steps...)
 	for _, token := range c.Drop {
 		delete(p.runs, token)
 	}
@@ -130,7 +152,7 @@ func (r *recordFile) compacted(c Change) (text []byte, revision string, err erro
 	for _, step := range slices.Backward(p.steps[:min(len(p.steps), StepsKept)]) {
 		lines = append(lines, line{Step: &step})
 	}
-	for _, run := range slices.Backward(p.newestRuns()) {
+	for _, run := range slices.Backward(p.newestRuns(allRuns)) {
 		lines = append(lines, line{Runs: []Entry{run}})
 	}
 	var body, last []byte

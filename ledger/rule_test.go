@@ -129,16 +129,16 @@ func TestOldRunsArePrunedAndTheirSlotsStayDone(t *testing.T) {
 		success := statusOf(t, store, "j").LastSuccess
 		require.NoError(t, store.AssignAny(t.Context(), "j"))
 		require.ErrorIs(t, run(store.Job("j", slot(2)), fail).Err, errJob)
-		for range 1300 {
+		for range 1510 {
 			require.ErrorIs(t, run(store.Job("j"), fail).Err, errJob)
 		}
 
 		history, err := store.History(t.Context(), "j", 1e6)
 		require.NoError(t, err)
-		assert.InDelta(t, 1125, len(history.Runs), 125)
+		assert.InDelta(t, 1010, len(history.Runs), 10)
 		assert.Len(t, history.Steps, 1)
 		status := statusOf(t, store, "j")
-		assert.Equal(t, []any{success, 1301}, []any{status.LastSuccess, status.Failures})
+		assert.Equal(t, []any{success, 1511}, []any{status.LastSuccess, status.Failures})
 		for _, done := range []ledger.JobOption{slot(1), slot(2), future} {
 			assert.ErrorIs(t, run(store.Job("j", done), succeed).Err, ledger.ErrSlotDone)
 		}

@@ -11,7 +11,7 @@ import (
 
 const (
 	keptRuns   = 1000
-	pruneEvery = 250 // runs
+	pruneEvery = 500 // runs
 )
 
 // sentStart is a start that was sent to the backend. If its answer is lost, the

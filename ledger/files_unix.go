@@ -8,6 +8,8 @@ import (
 	"syscall"
 )
 
+const plainFileOnly = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
+
 // giveToOwner gives a file that root has made to the owner of its directory, so
 // that one run under sudo does not lock that user out of the job.
 func giveToOwner(f *os.File, directory fs.FileInfo) {

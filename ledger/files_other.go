@@ -7,4 +7,6 @@ import (
 	"os"
 )
 
+const plainFileOnly = 0
+
 func giveToOwner(*os.File, fs.FileInfo) {}
