@@ -128,7 +128,7 @@ func (a *attempt) giveUp(ctx context.Context, err error) {
 func (a *attempt) visit(ctx context.Context, v Visit) {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	v.Host, v.At, v.Slot = a.store.host, a.view.clock(), stored(a.slot)
+	v.Host, v.At, v.Slot = a.store.host, a.view.earliest(), stored(a.slot)
 	if a.store.backend.Visit(ctx, a.name, v) == nil {
 		a.visited = time.Now()
 	}

@@ -12,6 +12,7 @@ import (
 	"runtime"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/sys"
 )
 
 // jobFiles is one job's record and tally, open.
@@ -20,35 +21,33 @@ import (
 // the disk. As that file is never replaced, a lock on it protects both.
 type jobFiles struct {
 	stem      string
-	access    int           // os.O_RDONLY or os.O_RDWR
-	tally     *os.File      // nil if it is missing, and then the access is O_RDONLY
-	tallyInfo fs.FileInfo   // to tell whether it is still the one at its path
-	lock      *joblock.Lock // on tally, for the time of one call
-	record    *recordFile   // nil if it is missing
+	access    int          // os.O_RDONLY or os.O_RDWR
+	tally     *os.File     // nil if it is missing, and then the access is O_RDONLY
+	tallyInfo fs.FileInfo  // to tell whether it is still the one at its path
+	release   func() error // of the lock on tally, which is held for one call; or nil
+	record    *recordFile  // nil if it is missing
 }
 
 // read calls fn with a job's files, while nobody changes them.
 func (d *directory) read(ctx context.Context, stem string, fn func(*jobFiles) error) error {
-	return d.withFiles(ctx, stem, d.openToRead, joblock.Shared(), fn)
+	return d.withFiles(ctx, stem, d.openToRead, sys.Kind{Shared: true}, fn)
 }
 
 // write calls fn with a job's files, while nobody else uses them.
 func (d *directory) write(ctx context.Context, stem string, fn func(*jobFiles) error) error {
-	return d.withFiles(ctx, stem, d.openToWrite, nil, fn)
+	return d.withFiles(ctx, stem, d.openToWrite, sys.Kind{}, fn)
 }
 
-func (d *directory) withFiles(ctx context.Context, stem string, open func(stem string) (*jobFiles, error), kind joblock.Option, fn func(*jobFiles) error) (err error) {
+func (d *directory) withFiles(ctx context.Context, stem string, open func(stem string) (*jobFiles, error), kind sys.Kind, fn func(*jobFiles) error) (err error) {
 	for files := d.kept.take(stem); ; files = nil {
 		if files == nil {
 			if files, err = open(stem); err != nil {
 				return err
 			}
 		}
-		if files.tally != nil {
-			if files.lock, err = joblock.LockFileContext(ctx, files.tally, kind, joblock.NoGuard()); err != nil {
-				files.close()
-				return err
-			}
+		if err := files.lock(ctx, kind); err != nil {
+			files.close()
+			return err
 		}
 		// The tally comes second: if it is still missing, no writer has begun.
 		if err = d.refreshRecord(files); !files.hasCurrentTally() {
@@ -165,10 +164,30 @@ func (f *jobFiles) close() {
 	}
 }
 
+func (f *jobFiles) lock(ctx context.Context, kind sys.Kind) error {
+	if f.tally == nil {
+		return nil
+	}
+	// It is nearly always free, and then needs no second descriptor to wait on.
+	if file := (&sys.File{FD: sys.FD(f.tally.Fd())}); sys.TryLock(file, kind) == nil {
+		f.release = func() error { return sys.Unlock(file, kind) }
+		return nil
+	}
+	opts := []joblock.Option{joblock.NoGuard()}
+	if kind.Shared {
+		opts = append(opts, joblock.Shared())
+	}
+	lock, err := joblock.LockFileContext(ctx, f.tally, opts...)
+	if err == nil {
+		f.release = lock.Release
+	}
+	return err
+}
+
 func (f *jobFiles) unlock() {
-	if f.lock != nil {
-		_ = f.lock.Release()
-		f.lock = nil
+	if f.release != nil {
+		_ = f.release()
+		f.release = nil
 	}
 }
 

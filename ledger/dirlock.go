@@ -42,7 +42,7 @@ func (a *attempt) takeLock(ctx context.Context) error {
 	case passing:
 		return nil
 	case last.State == Running: // the record knows these on every system
-		onRecord := last.busy(a.view.clock())
+		onRecord := last.busy(a.view.earliest())
 		busy.Holder, busy.Since = cmp.Or(busy.Holder, onRecord.Holder), onRecord.Since
 	}
 	return err

@@ -84,7 +84,7 @@ func (s *Store) renewal(v *view) *Change {
 		c.Kind, run.State = StartChange, Running
 		c.Record.Failures--
 	}
-	run.Lease, run.Expires = s.lease, stored(v.clock().Add(s.lease))
+	run.Lease, run.Expires = s.lease, stored(v.latest().Add(s.lease))
 	c.put(run)
 	return c
 }
@@ -101,7 +101,7 @@ func (h *held) Release(outcome job.Outcome) error {
 		return nil
 	}
 	defer h.store.users.Done()
-	ctx, ended, patience := context.Background(), h.view.clock(), h.store.lease-time.Since(h.renewed)
+	ctx, ended, patience := context.Background(), h.view.earliest(), h.store.lease-time.Since(h.renewed)
 	if h.store.dir != nil { // the clock is ours, and there is no lease to run out
 		ended, patience = stored(time.Now()), time.Minute
 	}

@@ -79,7 +79,7 @@ func (a *attempt) start(ctx context.Context) (*Change, error) {
 	c := v.change(StartChange)
 	if last := c.Record.Last; last.mayLive() {
 		// The job is repeatable. The decision keeps the old holder from writing.
-		last.Decision, last.Decided = Retry, v.clock()
+		last.Decision, last.Decided = Retry, v.earliest()
 		c.put(last)
 	}
 	if c.Record.Starts >= keptRuns && c.Record.Starts%pruneEvery == 0 {
@@ -91,14 +91,14 @@ func (a *attempt) start(ctx context.Context) (*Change, error) {
 
 	run := Entry{Run: Run{State: Running, Host: a.store.host, PID: os.Getpid()}, Nonce: rand.Int64()}
 	if a.store.dir == nil {
-		run.Lease, run.Expires = a.store.lease, stored(v.clock().Add(a.store.lease))
+		run.Lease, run.Expires = a.store.lease, stored(v.latest().Add(a.store.lease))
 	}
 	if s, ok := a.slots.(*schedule); ok {
 		run.Schedule, c.Record.Schedule, c.Record.ScheduleSlot = s.text, s.text, stored(a.slot)
 	}
 	a.add(c, run)
 	a.sent = append(a.sent, sentStart{run: c.Record.Last, slot: a.slot, before: before})
-	c.Visit = &Visit{Host: a.store.host, At: v.clock(), Slot: stored(a.slot)}
+	c.Visit = &Visit{Host: a.store.host, At: v.earliest(), Slot: stored(a.slot)}
 	return c, nil
 }
 
@@ -109,7 +109,7 @@ func (a *attempt) add(c *Change, run Entry) {
 	if r.Token++; !a.view.CompleteSince.IsZero() {
 		r.Token = max(r.Token, a.view.Now.UnixMicro()) // the greatest so far may be forgotten
 	}
-	run.Token, run.Slot, run.Started = r.Token, stored(a.slot), a.view.clock()
+	run.Token, run.Slot, run.Started = r.Token, stored(a.slot), a.view.earliest()
 	if run.Slot.After(r.LatestSlot) {
 		r.LatestSlot = run.Slot
 	}

@@ -51,7 +51,7 @@ func (s *Store) Resolve(ctx context.Context, name string, d Decision) error {
 			if decided, err = toResolve(v.Record.Last, runs, d); err != nil {
 				return err
 			}
-			decided.Decision, decided.Decided = d, v.clock()
+			decided.Decision, decided.Decided = d, v.earliest()
 			c.put(decided)
 			c.Step.Detail = fmt.Sprintf("run %d: %s", decided.Token, d)
 			return nil
@@ -128,7 +128,7 @@ func (s *Store) step(ctx context.Context, name, action string, patience time.Dur
 			return err
 		}
 		c := v.change(StepChange)
-		c.Step = &Step{At: v.clock(), Action: action}
+		c.Step = &Step{At: v.earliest(), Action: action}
 		if err := decide(v, c); errors.Is(err, errTaken) {
 			return nil
 		} else if err != nil {

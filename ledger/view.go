@@ -18,13 +18,14 @@ const allRuns = math.MaxInt32
 // from has an unknown outcome, though the backend still has it as running.
 type view struct {
 	Snapshot
-	name   string
-	asked  time.Time // by our clock, when the call that read Now began
-	lapsed bool      // the last run is stored as running, and is unknown here
+	name     string
+	asked    time.Time // by our clock, when the call that read Now began
+	answered time.Time // and when it returned
+	lapsed   bool      // the last run is stored as running, and is unknown here
 }
 
 func newView(name string, snapshot Snapshot, asked time.Time) *view {
-	v := &view{Snapshot: snapshot, name: name, asked: asked}
+	v := &view{Snapshot: snapshot, name: name, asked: asked, answered: time.Now()}
 	if v.Record.Gate == "" {
 		v.Record.Gate = AnyHost
 	}
@@ -51,9 +52,13 @@ func (v *view) abandon() {
 	}
 }
 
-// clock returns the latest time that the server's clock can show now. So a lease
+// earliest returns the earliest time that the server's clock can show now. With
+// times taken from it, no run on record seems to end after the next has begun.
+func (v *view) earliest() time.Time { return stored(v.Now.Add(time.Since(v.answered))) }
+
+// latest returns the latest time that the server's clock can show now. So a lease
 // that is counted from it ends by our clock no later than by the server's.
-func (v *view) clock() time.Time { return stored(v.Now.Add(time.Since(v.asked))) }
+func (v *view) latest() time.Time { return stored(v.Now.Add(time.Since(v.asked))) }
 
 // current replaces the stored form of the last run, among runs, with the view's.
 func (v *view) current(runs []Entry) []Entry {
@@ -132,7 +137,7 @@ func (w *watcher) await(ctx context.Context, v *view, d time.Duration) (err erro
 		return err
 	}
 	if last := v.Record.Last; last.State == Running && !last.Expires.IsZero() {
-		d = min(d, max(last.Expires.Sub(v.clock()), time.Millisecond))
+		d = min(d, max(last.Expires.Sub(v.latest()), time.Millisecond))
 	}
 	timer := time.NewTimer(min(d, lookEvery))
 	defer timer.Stop()
