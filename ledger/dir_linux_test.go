@@ -145,8 +145,11 @@ func fillTheDisk(args []string) {
 	testkit.Check(syscall.Mount("tmpfs", args[0], "tmpfs", 0, "size=2m"))
 	store := testkit.Must(ledger.Dir(args[0]))
 	filler := testkit.Must(os.Create(filepath.Join(args[0], "filler")))
+	zeros := make([]byte, 32<<10)
 	fill := func(leave int64) {
-		_, _ = filler.Write(make([]byte, 2<<20))
+		for err := error(nil); err == nil; {
+			_, err = filler.Write(zeros)
+		}
 		size := testkit.Must(filler.Stat()).Size() - leave
 		testkit.Check(filler.Truncate(size))
 		testkit.Must(filler.Seek(size, 0))

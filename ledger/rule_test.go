@@ -123,6 +123,7 @@ func TestHostsMustAgreeOnTheZone(t *testing.T) {
 }
 
 func TestOldRunsArePrunedAndTheirSlotsStayDone(t *testing.T) {
+	t.Parallel()
 	for _, store := range []*ledger.Store{ledgertest.New(t).Store, openDir(t, testkit.Dir(t))} {
 		future := ledger.Slot(time.Now().Add(time.Hour))
 		require.NoError(t, run(store.Job("j", future), succeed).Err)
