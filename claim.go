@@ -83,7 +83,7 @@ func (c *claim) lock() error {
 	if c.state == locked {
 		return nil
 	}
-	err := sys.TryLock(&c.file, c.kind)
+	err := fscheck.TryLock(&c.file, c.kind)
 	reused := c.reused
 	c.reused = false
 	switch {
@@ -96,6 +96,8 @@ func (c *claim) lock() error {
 	case sys.NeedsWrite(err) && c.access == sys.ReadOnly:
 		c.access = sys.ReadWrite
 		return errMoved // has the file opened again
+	case c.file.SMB && c.file.ByPath && errors.Is(err, fs.ErrNotExist):
+		return errMoved
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/joblock/joblock/internal/fscheck"
+	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 )
@@ -28,6 +30,8 @@ func (c *claim) create() (sys.FD, error) {
 		}
 	}
 	switch {
+	case fscheck.Displaced(c.path, err):
+		return 0, guard.ErrNameMarked
 	case errors.Is(err, fs.ErrExist) && !dangling(c.path):
 		return 0, errMoved
 	case err == nil && r.HasPerm:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/joblock/joblock/internal/advice"
 	"github.com/joblock/joblock/internal/fscheck"
+	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
 )
@@ -38,7 +39,9 @@ func (c *claim) openExisting() (err error) {
 	default:
 		fd, err = sys.Open(c.path, c.access)
 	}
-	if err != nil {
+	if fscheck.Displaced(c.path, err) {
+		return guard.ErrNameMarked
+	} else if err != nil {
 		return err
 	}
 	return c.adopt(fd)
@@ -60,6 +63,11 @@ func (c *claim) adopt(fd sys.FD) error {
 	if err != nil {
 		_ = sys.Close(fd)
 		return err
+	}
+	if c.file.SMB {
+		// The server knows one kind of lock. Asked for as a record lock, it would be
+		// dropped whenever this process closed a duplicate of the descriptor.
+		c.kind.Fcntl = false
 	}
 	c.state = opened
 	return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/guard"
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/lockpath"
@@ -40,12 +41,18 @@ const (
 // if nothing keeps others out any more. After any other error the lock is still
 // held, and a later call may succeed.
 //
-// For a lock taken on an open file, Refresh does nothing.
+// On NFS and SMB it also returns ErrLost if the server has dropped the lock. For
+// a lock taken on an open file, that is all that it checks.
 func (l *Lock) Refresh() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.claim == nil {
 		return pathError("refresh", l.request.path, errReleased)
+	}
+	if l.lost == nil {
+		if err := fscheck.Confirm(&l.claim.file); err != nil {
+			l.lost = fmt.Errorf("%w: %s: %w", ErrLost, l.request.path, err)
+		}
 	}
 	if l.request.openFile != nil || l.lost != nil {
 		return l.lost
@@ -91,6 +98,8 @@ func (c *claim) refresh() error {
 			return nil
 		case err == sys.ErrLeased: // which shuts out everyone else as well
 			return pathError("refresh", c.path, err)
+		case err == guard.ErrNameMarked && fscheck.Displaced(c.path, fs.ErrExist):
+			return nil // on SMB nobody can make a new file while we have the old one open
 		case contended(err):
 			reason = "the lock file was replaced, and someone else holds the new one"
 		case err == errUnguarded:

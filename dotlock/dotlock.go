@@ -126,13 +126,13 @@ func (l *locker) attempt(ctx context.Context) (*held, error) {
 		if err == nil {
 			err = l.removeAbandoned(ctx, info)
 		}
-		if err != nil && !isGone(err) {
+		if err != nil && !fscheck.IsGone(err) && !fscheck.Displaced(l.path, err) {
 			return nil, err
 		}
 		h, err := l.create(l.path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("create the directory %s first: %w", lockpath.Parent(l.path), err)
-		} else if !errors.Is(err, fs.ErrExist) {
+		} else if !errors.Is(err, fs.ErrExist) && !fscheck.Displaced(l.path, err) {
 			return h, err
 		}
 		fscheck.Revalidate(l.path)
@@ -156,7 +156,8 @@ func (e expired) Unwrap() []error { return []error{e.error, context.DeadlineExce
 // busy adds to err what can be known of the holder.
 func (l *locker) busy(err error) error {
 	busy := &job.BusyError{Err: err}
-	busy.Holder, busy.Since = inspect.Oldest(l.path, sys.Kind{})
+	holder := inspect.Blocker(l.path, sys.Kind{})
+	busy.Holder, busy.Since = holder.Holder, holder.Since
 	// A holder that touches its lock is older than the time of modification.
 	if born, ok := birth(l.path); ok {
 		busy.Since = born

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/joblock/joblock"
@@ -43,7 +42,7 @@ func (h *held) flock() (err error) {
 // the error for protocol.create.
 func (h *held) withdraw(cause error) error {
 	defer h.close()
-	if errors.Is(cause, joblock.ErrBusy) || isGone(cause) {
+	if errors.Is(cause, joblock.ErrBusy) || fscheck.IsGone(cause) {
 		// Someone has taken it over, say because we were held up for longer
 		// than their TTL. What is at the path is theirs.
 		return fs.ErrExist
@@ -56,11 +55,8 @@ func (h *held) Context(ctx context.Context) context.Context { return ctx }
 
 func (h *held) Keep(ctx context.Context) error {
 	for first := true; wait.Sleep(ctx, touchEvery) == nil; first = false {
-		if there, err := isAt(h.file, h.path); !there && err == nil {
-			return h.lost()
-		}
-		if err := h.Refresh(); errors.Is(err, joblock.ErrLost) {
-			return err // a file server has dropped the flock
+		if err := h.check(); errors.Is(err, joblock.ErrLost) {
+			return err
 		}
 		_ = touch(h.path) // after a failure, the next round tries again
 		if first {
@@ -73,34 +69,35 @@ func (h *held) Keep(ctx context.Context) error {
 }
 
 func (h *held) Release(job.Outcome) error {
-	there, err := isAt(h.file, h.path)
-	if there {
+	err := h.check()
+	if err == nil {
 		err = h.protocol.remove(h.path)
-	} else if err == nil {
-		err = h.lost()
 	}
 	return cmp.Or(err, h.close())
 }
 
-func (h *held) close() error { return cmp.Or(h.Lock.Release(), h.file.Close()) }
-
-func (h *held) lost() error {
-	return fmt.Errorf("%w: %s was removed or taken over", joblock.ErrLost, h.path)
+// check returns ErrLost if the lock has left its path, or if a file server has
+// dropped the flock, so that the next taker will take it over.
+func (h *held) check() error {
+	if there, err := isAt(h.file, h.path); err != nil {
+		return err
+	} else if !there {
+		return fmt.Errorf("%w: %s was removed or taken over", joblock.ErrLost, h.path)
+	}
+	return h.Refresh()
 }
+
+func (h *held) close() error { return cmp.Or(h.Lock.Release(), h.file.Close()) }
 
 // isAt reports whether path names f itself.
 func isAt(f *os.File, path string) (bool, error) {
 	fscheck.Revalidate(path)
 	there, err := os.Lstat(path)
 	open, statErr := f.Stat()
-	if err := cmp.Or(err, statErr); isGone(err) {
+	if err := cmp.Or(err, statErr); fscheck.IsGone(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
 	return os.SameFile(open, there), nil
 }
-
-// isGone reports whether err says that a file was removed. On NFS, a file that
-// another client removed is "stale".
-func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) }

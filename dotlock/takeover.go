@@ -38,20 +38,19 @@ func (l *locker) removeAbandoned(ctx context.Context, info fs.FileInfo) error {
 		return err
 	}
 	ours, err := l.examine(f)
-	if err == nil && !ours {
-		err = l.requireStale(info)
-	}
 	if err != nil {
-		return err
+		return l.unlessGone(f, err)
+	}
+	if !ours {
+		if err := l.requireStale(info); err != nil {
+			return err
+		}
 	}
 
 	// A live holder of ours has the flock, and so has whoever is taking over.
 	release, err := l.flockForTakeover(ctx, f)
 	if err != nil {
-		if there, statErr := isAt(f, l.path); !there && statErr == nil {
-			return fs.ErrNotExist
-		}
-		return err
+		return l.unlessGone(f, err)
 	}
 	defer release()
 
@@ -65,6 +64,15 @@ func (l *locker) removeAbandoned(ctx context.Context, info fs.FileInfo) error {
 	}
 	if err = l.remove(l.path); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("this lock is abandoned, but this user may not remove it: %w: %s", fs.ErrPermission, removeByHand)
+	}
+	return err
+}
+
+// unlessGone returns err, or fs.ErrNotExist if f has left the path, which then
+// explains err.
+func (l *locker) unlessGone(f *os.File, err error) error {
+	if there, statErr := isAt(f, l.path); !there && statErr == nil {
+		return fs.ErrNotExist
 	}
 	return err
 }

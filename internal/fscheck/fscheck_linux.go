@@ -15,46 +15,105 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// Vet refuses a file whose lock would exclude nobody on other NFS clients, and
-// sets f.Remote.
+// typeOf returns the number that statfs(2) has for the type of fd's file system.
+func typeOf(fd sys.FD) (uint32, error) {
+	stat, err := sys.Fstatfs(fd)
+	return uint32(stat.Type), err // signed on 32-bit systems
+}
+
+func isSMB(fsType uint32) bool {
+	return fsType == unix.SMB2_SUPER_MAGIC || fsType == unix.CIFS_SUPER_MAGIC
+}
+
+// Vet refuses a file on NFS or SMB whose lock would exclude nobody on other
+// clients. It sets f.Remote and f.SMB.
 func Vet(f *sys.File, kind sys.Kind) error {
 	if unix.Major(f.Dev) != 0 { // a block device
 		return nil
 	}
-	stat, err := sys.Fstatfs(f.FD)
+	fsType, err := typeOf(f.FD)
 	if err != nil {
 		return err
 	}
-	if f.Remote = stat.Type == unix.NFS_SUPER_MAGIC; !f.Remote {
+	f.SMB = isSMB(fsType)
+	f.Remote = f.SMB || fsType == unix.NFS_SUPER_MAGIC
+	switch {
+	case !f.Remote:
 		return nil
+	case f.SMB:
+		return vetMount(f, "SMB", "nobrl")
+	case kind.Fcntl:
+		return vetMount(f, "NFS", "nolock", "local_lock=all", "local_lock=posix")
 	}
+	return vetMount(f, "NFS", "nolock", "local_lock=all", "local_lock=flock")
+}
+
+// vetMount refuses a directory, and a mount with one of the options that keep
+// locks within this client.
+func vetMount(f *sys.File, protocol string, localOptions ...string) error {
 	if f.Type.IsDir() {
-		return fmt.Errorf("a lock on an NFS directory excludes no other client; lock a file in it: %w", errors.ErrUnsupported)
+		return fmt.Errorf("a lock on an %s directory excludes no other client; lock a file in it: %w", protocol, errors.ErrUnsupported)
 	}
 	mount, err := proc.MountOf(f.FD)
 	if err != nil {
-		return fmt.Errorf("cannot check that this NFS mount shares its locks: %w", err)
+		return fmt.Errorf("cannot check that this %s mount shares its locks: %w", protocol, err)
 	}
-	local := "local_lock=flock"
-	if kind.Fcntl {
-		local = "local_lock=posix"
-	}
-	for _, option := range []string{"nolock", "local_lock=all", local} {
+	for _, option := range localOptions {
 		if slices.Contains(mount.Options, option) {
-			return fmt.Errorf("this NFS mount has the option %s, so a lock excludes no other client; mount it without: %w",
-				option, errors.ErrUnsupported)
+			return fmt.Errorf("this %s mount has the option %s, so a lock excludes no other client; mount it without: %w",
+				protocol, option, errors.ErrUnsupported)
 		}
 	}
 	return nil
 }
 
-// Revalidate has an NFS client ask the server whether the directories that name
-// path have changed. Otherwise even an open goes by what it last heard.
+// TryLock is sys.TryLock for a file that Vet has accepted, on any file system.
+// It may give f.FD a new open file description, so duplicate f.FD only afterwards.
+func TryLock(f *sys.File, kind sys.Kind) error {
+	if f.SMB {
+		return tryLockSMB(f, kind)
+	}
+	err := sys.TryLock(f, kind)
+	if kind.Fcntl && err == unix.EINVAL {
+		return fmt.Errorf("this kernel or sandbox has no record locks that belong to an open file (F_OFD_SETLK): %w", errors.ErrUnsupported)
+	}
+	return err
+}
+
+// Confirm returns an error if f's lock no longer keeps a file server's other
+// clients out, and nil if it does, or if that cannot be told just now.
+//
+// No call asks a server whether it has dropped a lock, but a read that goes to it
+// fails: on NFS at once, and on SMB when someone else has an exclusive lock.
+func Confirm(f *sys.File) error {
+	if !f.Remote {
+		return nil
+	}
+	// O_DIRECT, or the client answers from its cache.
+	if flags, err := unix.FcntlInt(uintptr(f.FD), unix.F_GETFL, 0); err == nil {
+		_, _ = unix.FcntlInt(uintptr(f.FD), unix.F_SETFL, flags|unix.O_DIRECT)
+		defer unix.FcntlInt(uintptr(f.FD), unix.F_SETFL, flags)
+	}
+	_, err := unix.Pread(f.FD, make([]byte, 1), 0)
+	if (f.SMB && err == unix.EACCES) || (!f.SMB && err == unix.EIO) {
+		return errors.New("the file server has dropped the lock, as it does when it loses touch with this machine")
+	}
+	if f.SMB && checkName(f) == errRenamed {
+		return errRenamed // and the new file cannot be opened while the old one is
+	}
+	return nil
+}
+
+// Revalidate has a network file system's client ask the server whether path, or
+// a directory that names it, has changed. Otherwise even an open goes by what the
+// client last heard.
 func Revalidate(path string) {
 	// The lookup that follows meets any error again.
 	chain, _ := lockpath.Chain(path)
 	for _, step := range chain {
-		_ = unix.Statx(unix.AT_FDCWD, lockpath.Parent(step), unix.AT_STATX_FORCE_SYNC, unix.STATX_MTIME, new(unix.Statx_t))
+		for _, name := range []string{lockpath.Parent(step), step} {
+			_ = unix.Statx(unix.AT_FDCWD, name, unix.AT_STATX_FORCE_SYNC|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MTIME, new(unix.Statx_t))
+		}
 	}
 }
 
@@ -62,6 +121,6 @@ func Revalidate(path string) {
 // meet. FUSE and 9p, which is also what gVisor calls the host's directories,
 // often keep locks within one mount or sandbox, and do not say when they do.
 func MayHideLocks(f *os.File) bool {
-	stat, err := sys.Fstatfs(int(f.Fd()))
-	return err != nil || stat.Type == unix.FUSE_SUPER_MAGIC || stat.Type == unix.V9FS_MAGIC
+	fsType, err := typeOf(int(f.Fd()))
+	return err != nil || fsType == unix.FUSE_SUPER_MAGIC || fsType == unix.V9FS_MAGIC
 }

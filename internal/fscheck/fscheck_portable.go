@@ -20,8 +20,17 @@ func Vet(f *sys.File, _ sys.Kind) error {
 	return nil
 }
 
-// Revalidate does nothing: only Linux recognizes NFS.
+// Revalidate does nothing: only Linux recognizes network file systems.
 func Revalidate(string) {}
 
 // MayHideLocks reports false: only Linux recognizes the file systems that do.
 func MayHideLocks(*os.File) bool { return false }
+
+// TryLock is sys.TryLock.
+func TryLock(f *sys.File, kind sys.Kind) error { return sys.TryLock(f, kind) }
+
+// Confirm returns nil: only on Linux can a file server be asked.
+func Confirm(*sys.File) error { return nil }
+
+// Displaced reports false: only Linux recognizes SMB.
+func Displaced(string, error) bool { return false }

@@ -40,7 +40,8 @@ type File struct {
 	FD     FD
 	Spares []FD // left from a wait, to be closed with FD and not in the hand-off
 	ByPath bool // opened by name, not from a caller's *os.File
-	Remote bool // on NFS; set by fscheck.Vet
+	Remote bool // on NFS or SMB; set by fscheck.Vet
+	SMB    bool // likewise
 }
 
 // CloseSpares closes the descriptors that a wait left.
