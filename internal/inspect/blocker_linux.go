@@ -27,7 +27,7 @@ func signedHolder(path string, kind sys.Kind) (holder Holder, found bool) {
 	if own, _ := guard.OwnUser(signature.PID); !own || len(descriptors) == 0 || !marksName(descriptors[0], path, kind) {
 		return Holder{}, false
 	}
-	return describe(signature.PID, kind, descriptors)
+	return describe(signature.PID, kind, descriptors, nil)
 }
 
 func anyFile(_, _ uint64) bool { return true }

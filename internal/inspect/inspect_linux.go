@@ -57,7 +57,7 @@ func Path(path string, depth Depth) (Status, error) {
 		found.read(pids, among)
 	}
 
-	status := found.status(listed, takers)
+	status, doubtful := found.trustedStatus(listed, takers)
 	if !status.Held {
 		if status, err = t.hiddenHolder(listed); err != nil {
 			return Status{}, err
@@ -71,6 +71,8 @@ func Path(path string, depth Depth) (Status, error) {
 		err = fmt.Errorf("on %s another machine may hold it", t.mount.Type)
 	case !seesAll:
 		err = errors.New("no holder is in this PID namespace, but one may be outside it; inspect from the host")
+	case doubtful:
+		err = fmt.Errorf("a file with its inode number is locked, but on this %s file system such numbers repeat; inspect as root", t.mount.Type)
 	case !whole && found.denied():
 		err = errors.New("the kernel's table of locks kept changing; try again")
 	}

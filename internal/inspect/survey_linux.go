@@ -150,7 +150,7 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 				continue
 			}
 			note(kind)
-			if holder, alive := describe(pid, kind, slices.Concat(p.signs[sign{kind, nameMark}], p.signs[sign{kind, fileLock}])); alive {
+			if holder, alive := describe(pid, kind, p.signs[sign{kind, nameMark}], p.signs[sign{kind, fileLock}]); alive {
 				status.Holders = append(status.Holders, holder)
 			}
 		}
@@ -160,16 +160,18 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 	return status
 }
 
-// describe returns the holder that has a lock through these descriptors.
-func describe(pid int, kind sys.Kind, descriptors []proc.Descriptor) (holder Holder, alive bool) {
+// describe returns the holder that has a lock through these descriptors of its
+// name marks and of the file.
+func describe(pid int, kind sys.Kind, marks, files []proc.Descriptor) (holder Holder, alive bool) {
 	stat, err := proc.Stat(pid)
 	holder = Holder{PID: pid, Program: stat.Name, Command: cmp.Or(proc.Command(pid), stat.Name), Shared: kind.Shared, Fcntl: kind.Fcntl}
-	for _, d := range descriptors {
-		if since, ok := stamp.Time(d.Offset); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
+	for _, d := range slices.Concat(marks, files) {
+		if since, ok := stamp.Time(d.Offset, stat.Started); ok && (holder.Since.IsZero() || since.Before(holder.Since)) {
 			holder.Since = since
 		}
 	}
-	if holder.Since.IsZero() {
+	// A holder of ours may be a worker that is much older than its lock.
+	if holder.Since.IsZero() && len(marks) == 0 {
 		holder.Since = stat.Started
 	}
 	return holder, err == nil && stat.Alive

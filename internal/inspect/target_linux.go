@@ -28,6 +28,10 @@ type target struct {
 	names     []name     // where the name marks would be
 	ids       []sys.ID   // of the file and the directories with marks
 
+	// numbersRepeat means that other files can look like these in the kernel's
+	// table of locks, as in the subvolumes of btrfs and the layers of an overlay.
+	numbersRepeat bool
+
 	root      proc.Inode
 	pathMarks map[int64]sys.Kind // by the byte of root that each starts at
 }
@@ -35,6 +39,7 @@ type target struct {
 type name struct {
 	dir  proc.Inode
 	name string
+	path string // of dir
 }
 
 func locate(path string) (*target, error) {
@@ -72,14 +77,15 @@ func locate(path string) (*target, error) {
 		return nil, err
 	}
 	err = visit(path, func(f sys.File, file proc.Inode) (err error) {
-		t.file, t.isDir = &file, f.Type.IsDir()
+		t.file, t.isDir, t.numbersRepeat = &file, f.Type.IsDir(), f.Dev != file.Dev
 		t.mount, err = proc.MountOf(f.FD)
 		return err
 	})
 	for i := 0; i < len(chain) && err == nil; i++ {
 		dir, base := filepath.Split(chain[i])
-		err = visit(dir, func(_ sys.File, dir proc.Inode) error {
-			t.names = append(t.names, name{dir, base})
+		err = visit(dir, func(f sys.File, inode proc.Inode) error {
+			t.names = append(t.names, name{inode, base, dir})
+			t.numbersRepeat = t.numbersRepeat || f.Dev != inode.Dev
 			return nil
 		})
 	}
@@ -122,8 +128,10 @@ const (
 )
 
 func (t *target) signOf(l proc.Lock) (sign, bool) {
-	// Record locks on a directory are the marks of the files in it.
-	if t.file != nil && l.Inode == *t.file && (!l.Fcntl || !t.isDir) {
+	// Record locks on a directory are the marks of the files in it. In an overlay,
+	// a file can have the number of its own directory.
+	onDir := t.isDir || (l.Start == l.End && slices.ContainsFunc(t.names, func(n name) bool { return n.dir == l.Inode }))
+	if t.file != nil && l.Inode == *t.file && (!l.Fcntl || !onDir) {
 		return sign{Kind: sys.Kind{Shared: l.Shared, Fcntl: l.Fcntl}}, true
 	}
 	kind := guard.KindAt(l.Start)

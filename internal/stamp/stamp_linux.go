@@ -11,14 +11,30 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
+// year2020 is the start of that year, in seconds since 1970.
+const year2020 = 1_577_836_800
+
 // Set keeps t as fd's offset. A file system may refuse; the lock holds anyway.
-func Set(fd sys.FD, t time.Time) { _, _ = unix.Seek(fd, t.UnixMilli(), io.SeekStart) }
+func Set(fd sys.FD, t time.Time) {
+	if _, err := unix.Seek(fd, t.UnixMilli(), io.SeekStart); err != nil {
+		// Rounded up, so that a holder never seems older than it is.
+		_, _ = unix.Seek(fd, t.Unix()+1-year2020, io.SeekStart)
+	}
+}
 
 // Clear puts fd's offset back at the start.
 func Clear(fd sys.FD) { _, _ = unix.Seek(fd, 0, io.SeekStart) }
 
-// Time returns the time that Set left as an offset, if it can be one.
-func Time(offset int64) (time.Time, bool) {
-	const year2020 = 1_577_836_800_000
-	return time.UnixMilli(offset), offset > year2020 && offset < time.Now().Add(24*time.Hour).UnixMilli()
+// Time returns the time that Set left as an offset in a process that started at
+// the given time, if the offset can be one.
+func Time(offset int64, started time.Time) (time.Time, bool) {
+	now := time.Now()
+	if offset > year2020*1000 {
+		t := time.UnixMilli(offset)
+		return t, t.Before(now.Add(24 * time.Hour))
+	}
+	// So small an offset may well be a position in a file that another program
+	// reads. It counts only within the life of the process.
+	t := time.Unix(year2020+offset, 0)
+	return t, t.After(started) && t.Before(now.Add(time.Second))
 }
