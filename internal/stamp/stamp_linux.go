@@ -11,8 +11,11 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// year2020 is the start of that year, in seconds since 1970.
-const year2020 = 1_577_836_800
+// The starts of two years, in seconds since 1970.
+const (
+	year2000 = 946_684_800
+	year2020 = 1_577_836_800
+)
 
 // Set keeps t as fd's offset. A file system may refuse; the lock holds anyway.
 func Set(fd sys.FD, t time.Time) {
@@ -29,7 +32,11 @@ func Clear(fd sys.FD) { _, _ = unix.Seek(fd, 0, io.SeekStart) }
 // the given time, if the offset can be one.
 func Time(offset int64, started time.Time) (time.Time, bool) {
 	now := time.Now()
-	if offset > year2020*1000 {
+	earliest := int64(year2020)
+	if now.Unix() < year2020 {
+		earliest = year2000 // where the fake clock of testing/synctest starts
+	}
+	if offset >= earliest*1000 {
 		t := time.UnixMilli(offset)
 		return t, t.Before(now.Add(24 * time.Hour))
 	}
