@@ -29,7 +29,6 @@ import (
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/sys"
-	"github.com/joblock/joblock/internal/wait"
 	"github.com/joblock/joblock/job"
 )
 
@@ -97,7 +96,8 @@ func (l *locker) Acquire(ctx context.Context, patience time.Duration) (job.Held,
 	start := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var backoff wait.Backoff
+	pacer := pacer{path: l.path}
+	defer pacer.stop()
 	for ctx.Err() == nil {
 		h, err := l.attempt(ctx)
 		switch {
@@ -108,7 +108,7 @@ func (l *locker) Acquire(ctx context.Context, patience time.Duration) (job.Held,
 			return nil, l.failure(err)
 		case patience <= 0:
 			return nil, l.busy(&joblock.BusyError{Path: l.path})
-		case backoff.Sleep(waiting) != nil && ctx.Err() == nil:
+		case pacer.pause(waiting) != nil && ctx.Err() == nil:
 			return nil, l.busy(expired{&joblock.BusyError{Path: l.path, Waited: time.Since(start)}})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/fscheck"
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/wait"
 )
 
@@ -56,7 +57,7 @@ func (l *locker) removeAbandoned(ctx context.Context, info fs.FileInfo) error {
 
 	// What we learnt without the flock counts only if the lock is still the same.
 	var silence time.Duration
-	if ours && fscheck.MayHideLocks(f) {
+	if ours && fscheck.MayHideLocks(lockpath.Parent(l.path)) {
 		silence = silenceOfTheDead
 	}
 	if err := l.requireUntouched(ctx, info, silence); err != nil {

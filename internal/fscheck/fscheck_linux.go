@@ -5,7 +5,6 @@ package fscheck
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +18,13 @@ import (
 func typeOf(fd sys.FD) (uint32, error) {
 	stat, err := sys.Fstatfs(fd)
 	return uint32(stat.Type), err // signed on 32-bit systems
+}
+
+// typeAt is typeOf for a path, or 0 after an error.
+func typeAt(path string) uint32 {
+	var stat unix.Statfs_t
+	_ = unix.Statfs(path, &stat)
+	return uint32(stat.Type)
 }
 
 func isSMB(fsType uint32) bool {
@@ -117,10 +123,18 @@ func Revalidate(path string) {
 	}
 }
 
-// MayHideLocks reports whether f can have a lock that a taker here does not
-// meet. FUSE and 9p, which is also what gVisor calls the host's directories,
-// often keep locks within one mount or sandbox, and do not say when they do.
-func MayHideLocks(f *os.File) bool {
-	fsType, err := typeOf(int(f.Fd()))
-	return err != nil || fsType == unix.FUSE_SUPER_MAGIC || fsType == unix.V9FS_MAGIC
+// MayHideLocks reports whether a file in dir can have a lock that a taker here
+// does not meet. FUSE and 9p, which is also what gVisor calls the host's
+// directories, often keep locks within one mount or sandbox, and do not say so.
+func MayHideLocks(dir string) bool { return mayHideLocks(typeAt(dir)) }
+
+func mayHideLocks(fsType uint32) bool {
+	return fsType == unix.FUSE_SUPER_MAGIC || fsType == unix.V9FS_MAGIC
+}
+
+// Served reports whether dir's files come from a server or a FUSE program. Then
+// others can change them without an event here, and every call is slow.
+func Served(dir string) bool {
+	fsType := typeAt(dir)
+	return fsType == unix.NFS_SUPER_MAGIC || isSMB(fsType) || mayHideLocks(fsType)
 }

@@ -5,7 +5,6 @@ package fscheck
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/joblock/joblock/internal/sys"
@@ -24,7 +23,10 @@ func Vet(f *sys.File, _ sys.Kind) error {
 func Revalidate(string) {}
 
 // MayHideLocks reports false: only Linux recognizes the file systems that do.
-func MayHideLocks(*os.File) bool { return false }
+func MayHideLocks(string) bool { return false }
+
+// Served reports false, for the same reason.
+func Served(string) bool { return false }
 
 // TryLock is sys.TryLock.
 func TryLock(f *sys.File, kind sys.Kind) error { return sys.TryLock(f, kind) }

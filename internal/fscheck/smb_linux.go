@@ -9,7 +9,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,7 +29,7 @@ import (
 // do not open a lock file with. To keep our own takers from sharing that handle,
 // they take turns, and each first opens the file plainly: Linux considers only
 // the newest handle for reuse. In case it ever considers them all, a taker that
-// finds the lock held goes no further than the plain descriptor.
+// finds the lock held opens nothing.
 func tryLockSMB(f *sys.File, kind sys.Kind) error {
 	endTurn, err := awaitTurn(f)
 	if err != nil {
@@ -38,21 +37,21 @@ func tryLockSMB(f *sys.File, kind sys.Kind) error {
 	}
 	defer endTurn()
 
-	plain, err := reopen(f, 0)
-	if err != nil {
-		return err
-	}
-	defer sys.Close(plain)
 	probe := unix.Flock_t{Type: unix.F_WRLCK}
 	if kind.Shared {
 		probe.Type = unix.F_RDLCK
 	}
-	if err := sys.Range(plain, unix.F_OFD_GETLK, &probe); err != nil {
+	if err := sys.Range(f.FD, unix.F_OFD_GETLK, &probe); err != nil {
 		return err
 	} else if probe.Type != unix.F_UNLCK {
 		return sys.ErrHeld
 	}
 
+	plain, err := reopen(f, 0)
+	if err != nil {
+		return err
+	}
+	defer sys.Close(plain)
 	var own sys.File
 	if own.FD, err = reopen(f, unix.O_SYNC); err != nil {
 		return err
@@ -87,14 +86,13 @@ func checkName(f *sys.File) error {
 }
 
 func reopen(f *sys.File, flags int) (sys.FD, error) {
-	fd, err := sys.OpenFlags(descriptorPath(f), unix.O_RDONLY|flags, 0)
+	self, _ := sys.DescriptorPath(f.FD)
+	fd, err := sys.OpenFlags(self, unix.O_RDONLY|flags, 0)
 	if err == unix.EINVAL || err == unix.ESTALE {
 		err = errRenamed
 	}
 	return fd, err
 }
-
-func descriptorPath(f *sys.File) string { return "/proc/self/fd/" + strconv.Itoa(f.FD) }
 
 // awaitTurn returns once no other taker on this machine is in tryLockSMB for f.
 // If one stays there, the lock counts as held.
@@ -104,7 +102,8 @@ func descriptorPath(f *sys.File) string { return "/proc/self/fd/" + strconv.Itoa
 // if someone else has locked it too.
 func awaitTurn(f *sys.File) (end func(), err error) {
 	const patience, longestPause = 2 * time.Second, 10 * time.Millisecond
-	path, err := os.Readlink(descriptorPath(f))
+	self, _ := sys.DescriptorPath(f.FD)
+	path, err := os.Readlink(self)
 	if err != nil {
 		return nil, err
 	}
@@ -147,8 +146,7 @@ func Displaced(path string, err error) bool {
 	if !invalid && !errors.Is(err, fs.ErrExist) {
 		return false
 	}
-	var stat unix.Statfs_t
-	if unix.Statfs(lockpath.Parent(path), &stat) != nil || !isSMB(uint32(stat.Type)) {
+	if !isSMB(typeAt(lockpath.Parent(path))) {
 		return false
 	}
 	if !invalid {
