@@ -21,9 +21,9 @@ const (
 	// end in an error, not in a job that hangs.
 	answerWithin = 10 * time.Second
 
-	// headStart is how long one server of a list has to itself before the next
-	// is tried beside it.
-	headStart = 100 * time.Millisecond
+	// longestHeadStart is how long a silent server in a list may have to itself
+	// before the next is tried beside it.
+	longestHeadStart = time.Second
 
 	// poolerPoolSize is how many server connections a pooler is taken to have,
 	// since it does not say. It is PgBouncer's default.
@@ -112,26 +112,30 @@ func connect(ctx context.Context, config *pgxpool.Config) (*conn, error) {
 			}
 		}
 	}
-	for server := range all {
-		go try(server, time.Duration(server)*headStart)
+	headStart := longestHeadStart
+	if deadline, ok := ctx.Deadline(); ok {
+		headStart = min(headStart, time.Until(deadline)/4)
 	}
 
-	failures := make([]error, len(all))
-	for {
-		a := <-attempts
-		if a.err == nil {
-			return a.conn, nil
+	failures := make([]error, len(all)) // the first of each server
+	for next := 0; slices.Contains(failures, nil); next++ {
+		var due <-chan time.Time
+		if next < len(all) {
+			go try(next, 0)
+			due = time.After(headStart)
 		}
-		if failures[a.server] == nil || ctx.Err() == nil {
-			failures[a.server] = a.err
-		}
-		if !slices.Contains(failures, nil) {
-			return nil, errors.Join(failures...)
-		}
-		if ctx.Err() == nil && mayPass(a.err) {
-			go try(a.server, headStart)
+		select {
+		case <-due:
+		case a := <-attempts:
+			if a.err == nil {
+				return a.conn, nil
+			}
+			if failures[a.server] = cmp.Or(failures[a.server], a.err); ctx.Err() == nil && mayPass(a.err) {
+				go try(a.server, headStart)
+			}
 		}
 	}
+	return nil, errors.Join(failures...)
 }
 
 // servers splits a configuration into one for each of its servers. pgx lists a
@@ -168,25 +172,26 @@ func connectTo(ctx context.Context, server *pgx.ConnConfig, afterConnect func(co
 }
 
 // examineServer gives whether the server is too old, a standby and read-only,
-// the session's process ID, how many connections stores have used lately, and
-// how many this role may have.
+// the session's process ID, how many connections this role may have, and how many
+// stores have used lately: in all, and in this database from this session's address.
 const examineServer = `
 	SELECT current_setting('server_version_num')::int < 140000, pg_is_in_recovery(), current_setting('transaction_read_only')::bool,
 	       pg_backend_pid(),
-	       (SELECT count(*) FROM pg_stat_get_activity(NULL)
-	        WHERE application_name LIKE 'pglock%' AND coalesce(state_change, now()) > now() - interval '15 seconds'),
 	       least(current_setting('max_connections')::int,
 	             (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user),
-	             (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database()))`
+	             (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())),
+	       count(*), count(*) FILTER (WHERE datname = current_database() AND client_addr IS NOT DISTINCT FROM inet_client_addr())
+	FROM pg_stat_activity
+	WHERE application_name LIKE 'pglock%' AND coalesce(state_change, now()) > now() - interval '15 seconds'`
 
 // examine refuses a server that cannot hold the ledger, and fills in c's fields.
 func (c *conn) examine(ctx context.Context, session *pgconn.PgConn) error {
 	var (
-		tooOld, standby, readOnly bool
-		pid, inUse, available     int64
+		tooOld, standby, readOnly     bool
+		pid, available, inUse, inPool int64
 	)
 	rows := pgx.RowsFromResultReader(pgtype.NewMap(), session.ExecParams(ctx, examineServer, nil, nil, nil, nil))
-	_, err := pgx.ForEachRow(rows, []any{&tooOld, &standby, &readOnly, &pid, &inUse, &available}, func() error { return nil })
+	_, err := pgx.ForEachRow(rows, []any{&tooOld, &standby, &readOnly, &pid, &available, &inUse, &inPool}, func() error { return nil })
 	switch {
 	case err != nil:
 		return err
@@ -198,9 +203,7 @@ func (c *conn) examine(ctx context.Context, session *pgconn.PgConn) error {
 		return errReadOnly
 	}
 	// A pooler greets its clients with a process ID of its own making.
-	if c.direct = pid == int64(session.PID()); !c.direct {
-		available = min(available, poolerPoolSize)
-	}
-	c.crowded = inUse > available/4
+	c.direct = pid == int64(session.PID())
+	c.crowded = inUse > available/4 || (!c.direct && inPool > poolerPoolSize/4)
 	return nil
 }

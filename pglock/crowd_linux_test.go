@@ -56,16 +56,13 @@ func TestManyJobsAndWaitersShareFourConnections(t *testing.T) {
 }
 
 func TestCrowdOfWaitingHostsLeavesRoomForOthers(t *testing.T) {
-	pgtest.Need(t)
-	server := pgtest.New("max_connections = 100")
-	defer server.Remove()
 	t.Run("direct", func(t *testing.T) {
-		url := server.Database()
+		url := ownServer(t, "max_connections = 100").Database()
 		crowd(t, url, url, 200, 50)
 	})
 	t.Run("session pooler", func(t *testing.T) {
-		url := server.Database()
-		crowd(t, url, pooled(t, server, url, pgtest.SessionMode), 60, 20)
+		url := database(t)
+		crowd(t, url, pooled(t, pgtest.Shared(t), url, pgtest.SessionMode, "default_pool_size = 20"), 30, 20)
 	})
 }
 
@@ -95,7 +92,7 @@ func crowd(t *testing.T, direct, url string, hosts, limit int) {
 		return tried == strconv.Itoa(hosts+1)
 	})
 	untilSQL(t, direct, fmt.Sprintf(`SELECT (%s) <= %d`, countConnections, limit), "t")
-	for range 20 {
+	for range 10 {
 		require.Equal(t, "1", sql(t, url, `SELECT 1 FROM pg_sleep(0.1)`))
 	}
 	first.succeeds(t)

@@ -54,10 +54,10 @@ func database(t *testing.T) string {
 }
 
 // ownServer is for a test that disturbs its server.
-func ownServer(t *testing.T) *pgtest.Server {
+func ownServer(t *testing.T, settings ...string) *pgtest.Server {
 	t.Parallel()
 	pgtest.Need(t)
-	server := pgtest.New()
+	server := pgtest.New(settings...)
 	t.Cleanup(server.Remove)
 	return server
 }
