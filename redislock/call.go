@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,7 +19,14 @@ import (
 // A lane bounds how many calls are under way, and so how many connections they use.
 type lane chan struct{}
 
-const laneWidth = 4
+const (
+	laneWidth = 4
+
+	// abandonedFor is how long a request that nobody waits for keeps its place. If it
+	// gave that up at once, each call that a slow server made late would open another
+	// connection; if never, a few dead connections would block the lane.
+	abandonedFor = time.Second
+)
 
 func newLane() lane { return make(lane, laneWidth) }
 
@@ -34,13 +43,14 @@ func call[T any](ctx context.Context, l lane, request func() (T, error)) (T, err
 	var none T
 	select {
 	case l <- struct{}{}:
-		defer func() { <-l }()
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+	leave := sync.OnceFunc(func() { <-l })
 	done := make(chan result, 1)
 	go func() {
 		answer, err := request()
+		leave()
 		done <- result{answer, err}
 	}()
 	select {
@@ -50,6 +60,7 @@ func call[T any](ctx context.Context, l lane, request func() (T, error)) (T, err
 		}
 		return r.answer, r.err
 	case <-ctx.Done():
+		time.AfterFunc(abandonedFor, leave)
 		return none, ctx.Err()
 	}
 }

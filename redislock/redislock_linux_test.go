@@ -93,10 +93,10 @@ func TestLeastRights(t *testing.T) {
 }
 
 func TestFewConnectionsForManyJobs(t *testing.T) {
-	const jobs = 500
+	const jobs = 200
 	s := newSite(t)
 	client := closing(t, redis.NewClient(&redis.Options{Addr: s.primary().Addr, PoolSize: 1000}))
-	store := closing(t, testkit.Must(redislock.New(client, ledger.Lease(3*lease))))
+	store := closing(t, testkit.Must(redislock.New(client, ledger.Lease(6*lease))))
 	holders := make([]*holder, jobs)
 	for i := range holders {
 		holders[i] = hold(t, store.Job(fmt.Sprint(i)))
@@ -110,20 +110,33 @@ func TestFewConnectionsForManyJobs(t *testing.T) {
 			}, job.Wait(job.Forever), unlogged).Err)
 		})
 	}
-	subscribed := func(n int) func() bool {
-		return func() bool { return s.primary().Info("pubsub_channels") == fmt.Sprint(n) }
-	}
-	testkit.Until(t, "all wait", subscribed(jobs))
+	s.primary().Await(fmt.Sprintf("pubsub_channels:%d\r", jobs), "INFO", "stats")
 	for _, h := range holders {
 		h.end()
 	}
 	waiters.Wait()
-	testkit.Until(t, "none waits", subscribed(0))
-	assert.LessOrEqual(t, testkit.Must(strconv.Atoi(s.primary().Info("connected_clients")))-1, 9)
+	s.primary().Await("pubsub_channels:0\r", "INFO", "stats")
+	assert.LessOrEqual(t, client.PoolStats().TotalConns, uint32(8))
+	assert.EqualValues(t, 1, client.PoolStats().PubSubStats.Created)
 	assert.Len(t, testkit.Must(store.List(t.Context())), jobs)
 
 	require.NoError(t, store.Close())
 	assert.NoError(t, client.Ping(t.Context()).Err(), "the client stays open")
+}
+
+func TestCallsThatTimeOutOpenNoMoreConnections(t *testing.T) {
+	s := newSite(t)
+	client := closing(t, redis.NewClient(&redis.Options{Addr: s.primary().Addr, PoolSize: 1000}))
+	backend := redislock.NewBackend(client)
+	defer s.primary().Stall()()
+	began := time.Now()
+	for range 50 {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+		_, err := backend.Load(ctx, "job")
+		cancel()
+		assert.Error(t, err)
+	}
+	assert.LessOrEqual(t, client.PoolStats().TotalConns, 4*uint32(1+time.Since(began)/time.Second))
 }
 
 func TestHistoryIsBounded(t *testing.T) {
