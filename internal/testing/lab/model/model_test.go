@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,12 +27,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// holder is a lock as the model sees it.
-type holder struct {
-	lock          *joblock.Lock
+// A claim is one locked file as the model sees it.
+type claim struct {
 	name          string // what it guards; empty for a lock on an open file
 	files         []int  // the files that it has locked
 	shared, fcntl bool
+}
+
+// A holder has a claim on the lock's file, and under AtMost a second on a place.
+type holder struct {
+	lock   *joblock.Lock
+	claims []*claim
 }
 
 // machine is the model. Files are numbers, in the order in which they appear.
@@ -41,6 +47,33 @@ type machine struct {
 	lastFile int
 	holders  []*holder
 	released []*joblock.Lock
+	handles  map[handleKey]*joblock.Handle
+}
+
+// options are those of one call.
+type options struct {
+	shared, fcntl, priority bool
+	atMost, maxWaiters      int // -1 leaves the option out
+}
+
+type handleKey struct {
+	name string
+	options
+}
+
+func (o options) list() []joblock.Option {
+	list := []joblock.Option{joblock.Timeout(100 * time.Microsecond), joblock.CreateDir()}
+	add := func(given bool, option joblock.Option) {
+		if given {
+			list = append(list, option)
+		}
+	}
+	add(o.shared, joblock.Shared())
+	add(o.fcntl, joblock.Fcntl())
+	add(o.priority, joblock.Priority())
+	add(o.atMost > 0, joblock.AtMost(o.atMost))
+	add(o.maxWaiters >= 0, joblock.MaxWaiters(o.maxWaiters))
+	return list
 }
 
 var names = rapid.SampledFrom([]string{"a.lock", "б lock"})
@@ -56,56 +89,116 @@ func (m *machine) file(name string) int {
 	return m.fileAt[name]
 }
 
-// blocked reports whether another holder stands in h's way on file, and whether
+// blocked reports whether another holder stands in c's way on file, and whether
 // one does so only by its mark.
-func (m *machine) blocked(h *holder, file int) (onFile, byMark bool) {
-	for _, other := range m.holders {
-		if other != h && other.fcntl == h.fcntl && (!other.shared || !h.shared) {
-			onFile = onFile || slices.Contains(other.files, file)
-			byMark = byMark || (h.name != "" && other.name == h.name)
+func (m *machine) blocked(c *claim, file int) (onFile, byMark bool) {
+	for _, h := range m.holders {
+		for _, other := range h.claims {
+			if other != c && other.fcntl == c.fcntl && (!other.shared || !c.shared) {
+				onFile = onFile || slices.Contains(other.files, file)
+				byMark = byMark || (c.name != "" && other.name == c.name)
+			}
 		}
 	}
 	return onFile, byMark && !onFile
 }
 
-func (m *machine) Acquire(t *rapid.T) {
-	name := names.Draw(t, "name")
-	h := &holder{name: name, files: []int{m.file(name)}, shared: rapid.Bool().Draw(t, "shared"), fcntl: rapid.Bool().Draw(t, "fcntl")}
-	opts := []joblock.Option{joblock.Timeout(100 * time.Microsecond)}
-	if h.shared {
-		opts = append(opts, joblock.Shared())
-	}
-	if h.fcntl {
-		opts = append(opts, joblock.Fcntl())
-	}
-
-	var err error
-	waits := rapid.Bool().Draw(t, "waits")
-	switch {
-	case rapid.IntRange(0, 3).Draw(t, "form") == 3:
-		f := testkit.Must(os.OpenFile(m.path(name), os.O_CREATE, 0o644))
-		defer f.Close()
-		if h.name = ""; waits {
-			h.lock, err = joblock.LockFileContext(t.Context(), f, opts...)
-		} else {
-			h.lock, err = joblock.TryLockFile(f, opts...)
+// freePlace returns a claim on the first free place, or nil and whether a mark
+// keeps one of them.
+func (m *machine) freePlace(name string, o options) (place *claim, removed bool) {
+	for n := 1; n <= o.atMost; n++ {
+		c := &claim{name: fmt.Sprint(name, ".place-", n), fcntl: o.fcntl}
+		c.files = []int{m.file(c.name)}
+		onFile, byMark := m.blocked(c, c.files[0])
+		if !onFile && !byMark {
+			return c, false
 		}
-	case waits:
-		h.lock, err = joblock.LockContext(t.Context(), m.path(name), opts...)
-	default:
-		h.lock, err = joblock.TryLock(m.path(name), opts...)
+		removed = removed || byMark
+	}
+	return nil, removed
+}
+
+func (m *machine) Acquire(t *rapid.T) {
+	name, form := names.Draw(t, "name"), rapid.SampledFrom([]string{"path", "path", "handle", "file"}).Draw(t, "form")
+	o := options{shared: rapid.Bool().Draw(t, "shared"), fcntl: rapid.Bool().Draw(t, "fcntl"), atMost: -1, maxWaiters: -1}
+	if form != "file" {
+		o.maxWaiters = rapid.IntRange(-1, 1).Draw(t, "max waiters")
+		if !o.shared {
+			o.atMost = rapid.IntRange(-1, 3).Draw(t, "at most")
+			o.priority = o.atMost < 0 && rapid.Bool().Draw(t, "priority")
+		}
+	}
+	waits := rapid.Bool().Draw(t, "waits")
+	h := &holder{}
+	var err error
+	if waits {
+		h.lock, err = m.lockContext(t.Context(), form, name, o)
+	} else {
+		h.lock, err = m.tryLock(form, name, o)
 	}
 
-	onFile, byMark := m.blocked(h, h.files[0])
-	if !onFile && !byMark {
+	c := &claim{name: name, files: []int{m.file(name)}, shared: o.shared || o.atMost > 0, fcntl: o.fcntl}
+	if form == "file" {
+		c.name = ""
+	}
+	onFile, removed := m.blocked(c, c.files[0])
+	free := !onFile && !removed
+	if h.claims = []*claim{c}; free && o.atMost > 0 {
+		var place *claim
+		place, removed = m.freePlace(name, o)
+		h.claims, free = append(h.claims, place), place != nil
+	}
+	if free {
 		require.NoError(t, err)
 		m.holders = append(m.holders, h)
 		return
 	}
+
 	var busy *joblock.BusyError
 	require.ErrorAs(t, err, &busy)
-	require.Equal(t, byMark, busy.Removed)
-	require.Equal(t, waits, errors.Is(err, context.DeadlineExceeded))
+	turnedAway := waits && o.maxWaiters == 0
+	require.Equal(t, removed && !turnedAway, busy.Removed)
+	require.Equal(t, waits && !turnedAway, errors.Is(err, context.DeadlineExceeded), "every earlier waiter has left")
+	if waits && o.maxWaiters == 1 {
+		m.file(name + ".waiter-1")
+	}
+}
+
+func (m *machine) handle(name string, o options) *joblock.Handle {
+	key := handleKey{name, o}
+	if m.handles[key] == nil {
+		m.handles[key] = testkit.Must(joblock.Open(m.path(name), o.list()...))
+	}
+	return m.handles[key]
+}
+
+func (m *machine) open(name string) *os.File {
+	testkit.Check(os.MkdirAll(m.dir, 0o755))
+	return testkit.Must(os.OpenFile(m.path(name), os.O_CREATE, 0o644))
+}
+
+func (m *machine) tryLock(form, name string, o options) (*joblock.Lock, error) {
+	switch form {
+	case "handle":
+		return m.handle(name, o).TryLock()
+	case "file":
+		f := m.open(name)
+		defer f.Close()
+		return joblock.TryLockFile(f, o.list()...)
+	}
+	return joblock.TryLock(m.path(name), o.list()...)
+}
+
+func (m *machine) lockContext(ctx context.Context, form, name string, o options) (*joblock.Lock, error) {
+	switch form {
+	case "handle":
+		return m.handle(name, o).LockContext(ctx)
+	case "file":
+		f := m.open(name)
+		defer f.Close()
+		return joblock.LockFileContext(ctx, f, o.list()...)
+	}
+	return joblock.LockContext(ctx, m.path(name), o.list()...)
 }
 
 func (m *machine) pick(t *rapid.T) *holder {
@@ -126,11 +219,18 @@ func (m *machine) Release(t *rapid.T) {
 
 func (m *machine) Refresh(t *rapid.T) {
 	h := m.pick(t)
-	if h.name != "" {
-		if onFile, _ := m.blocked(h, m.fileAt[h.name]); onFile {
+	for _, c := range h.claims {
+		if onFile, _ := m.blocked(c, m.fileAt[c.name]); onFile && c.name != "" {
 			t.Skip("a loss takes a quarter of a second, and has its own tests")
 		}
-		h.files = append(h.files, m.file(h.name))
+		if len(c.files) > 4 {
+			t.Skip("the oldest file would be let go")
+		}
+	}
+	for _, c := range h.claims {
+		if c.name != "" && !slices.Contains(c.files, m.file(c.name)) {
+			c.files = append(c.files, m.file(c.name))
+		}
 	}
 	require.NoError(t, h.lock.Refresh())
 }
@@ -149,6 +249,20 @@ func (m *machine) Disturb(t *rapid.T) {
 	delete(m.fileAt, from)
 }
 
+func (m *machine) RemovePlace(t *rapid.T) {
+	place := fmt.Sprint(names.Draw(t, "name"), ".place-", rapid.IntRange(1, 2).Draw(t, "place"))
+	if m.fileAt[place] == 0 {
+		t.Skip("no file")
+	}
+	require.NoError(t, os.Remove(m.path(place)))
+	delete(m.fileAt, place)
+}
+
+func (m *machine) RemoveDirectory(t *rapid.T) {
+	require.NoError(t, os.RemoveAll(m.dir))
+	clear(m.fileAt)
+}
+
 func (m *machine) Inspect(t *rapid.T) {
 	if !proc.SeesAllProcesses() || rapid.IntRange(0, 3).Draw(t, "rarely") != 3 {
 		t.Skip("slow")
@@ -156,8 +270,8 @@ func (m *machine) Inspect(t *rapid.T) {
 	name := names.Draw(t, "name")
 	held, exclusive := false, false
 	for _, h := range m.holders {
-		if h.name == name || slices.Contains(h.files, m.fileAt[name]) {
-			held, exclusive = true, exclusive || !h.shared
+		if c := h.claims[0]; c.name == name || slices.Contains(c.files, m.fileAt[name]) {
+			held, exclusive = true, exclusive || !c.shared
 		}
 	}
 	status, err := joblock.Inspect(m.path(name))
@@ -168,7 +282,7 @@ func (m *machine) Inspect(t *rapid.T) {
 // Check holds after every step: a file exists if and only if the model has it,
 // and stays empty.
 func (m *machine) Check(t *rapid.T) {
-	entries := testkit.Must(os.ReadDir(m.dir))
+	entries, _ := os.ReadDir(m.dir) // none if it was removed
 	require.Len(t, entries, len(m.fileAt))
 	for _, entry := range entries {
 		require.Zero(t, testkit.Must(entry.Info()).Size())
@@ -179,10 +293,13 @@ func TestAPIFollowsTheModel(t *testing.T) {
 	time.Sleep(time.Nanosecond) // has the runtime open its own descriptors
 	defer testkit.NoLeaks(t)()
 	rapid.Check(t, func(rt *rapid.T) {
-		m := &machine{dir: testkit.Dir(t), fileAt: map[string]int{}}
+		m := &machine{dir: testkit.Dir(t), fileAt: map[string]int{}, handles: map[handleKey]*joblock.Handle{}}
 		defer func() {
 			for _, h := range m.holders {
 				require.NoError(rt, h.lock.Release())
+			}
+			for _, h := range m.handles {
+				require.NoError(rt, h.Close())
 			}
 		}()
 		rt.Repeat(rapid.StateMachineActions(m))

@@ -30,27 +30,28 @@ func TestMain(m *testing.M) {
 }
 
 // eachSubject runs test with a lock file that a storm rages over.
-func eachSubject(t *testing.T, test func(t *testing.T, name, path string, acquisitions int)) {
+func eachSubject(t *testing.T, test func(t *testing.T, name string, at site, acquisitions int)) {
 	for _, name := range slices.Sorted(maps.Keys(subjects)) {
 		t.Run(name, func(t *testing.T) {
-			path := testkit.Path(t)
+			at := site(testkit.Dir(t))
+			at.prepare()
 			if !subjects[name].fileIsLock {
 				ctx, calm := context.WithCancel(t.Context())
-				strikes := testkit.Go(func() int { return storm(ctx, path, rand.New(rand.NewPCG(*seed, 0))) })
-				defer func() { calm(); t.Log("the file was removed or replaced", <-strikes, "times") }()
+				struck := testkit.Go(func() strikes { return at.storm(ctx, rand.New(rand.NewPCG(*seed, 0))) })
+				defer func() { calm(); t.Logf("removed or replaced: %+v", <-struck) }()
 			}
 			acquisitions := *size
 			if name != "flock" {
 				acquisitions = max(acquisitions/10, 5000)
 			}
-			test(t, name, path, acquisitions)
+			test(t, name, at, acquisitions)
 		})
 	}
 }
 
 func TestSoak(t *testing.T) {
-	eachSubject(t, func(t *testing.T, name, path string, acquisitions int) {
-		w := openWitness(path + ".witness")
+	eachSubject(t, func(t *testing.T, name string, at site, acquisitions int) {
+		w := openWitness(at.witness())
 		random := rand.New(rand.NewPCG(*seed, 1))
 		var (
 			workers                            [processes]*testkit.Process
@@ -61,7 +62,7 @@ func TestSoak(t *testing.T) {
 		spawn := func(seat int) {
 			generation++
 			generations[seat] = generation
-			workers[seat] = testkit.Start(t, testkit.Self("worker", name, path, fmt.Sprint(seat, generation, *seed))).Expect("ready")
+			workers[seat] = testkit.Start(t, testkit.Self("worker", name, string(at), fmt.Sprint(seat, generation, *seed))).Expect("ready")
 		}
 		// victim picks a holder half of the time, if there is one.
 		victim := func() int {
@@ -106,21 +107,37 @@ func TestSoak(t *testing.T) {
 			p.Finish()
 		}
 
-		t.Logf("%d acquisitions, %d overlaps; %d kills (%d inside the lock), %d stops, %d leak checks, %d times out of descriptors",
-			w.acquisitions.Load(), w.overlaps.Load(), kills, killedInside, stops, checks+processes, w.starved.Load())
+		t.Logf("%d acquisitions, %d overlaps; %d kills (%d inside the lock), %d stops, %d leak checks, %d times out of descriptors, %d given up as lost",
+			w.acquisitions.Load(), w.overlaps.Load(), kills, killedInside, stops, checks+processes, w.starved.Load(), w.lost.Load())
 		assert.Equal(t, subjects[name].flawed, w.overlaps.Load() > 0, "whether there were overlaps")
-		assert.NoError(t, subjects[name].lock(t.Context(), attempt{path: path}, func() {}), "the lock is free at the end")
+		if subjects[name].atMost {
+			assert.Positive(t, w.full.Load(), "times that every place was in use")
+		}
+		requireNoTrace(t, subjects[name], at.lock())
 	})
+}
+
+// requireNoTrace requires that the killed and the expired have left nothing
+// behind: no lock, no claim of priority, and no place among the waiters.
+func requireNoTrace(t *testing.T, s subject, path string) {
+	if s.flawed {
+		return
+	}
+	require.NoError(t, s.lock(t.Context(), attempt{path: path, shared: !s.fileIsLock}, func() {}))
+	require.NoError(t, s.lock(t.Context(), attempt{path: path}, func() {
+		second := attempt{path: path, wait: time.Millisecond, counted: true}
+		assert.ErrorIs(t, s.lock(t.Context(), second, func() { t.Error("a second holder") }), context.DeadlineExceeded)
+	}))
 }
 
 // When many try a free lock at once, one gets it, also right after a crash.
 func TestRaceForAFreeLock(t *testing.T) {
-	eachSubject(t, func(t *testing.T, name, path string, acquisitions int) {
+	eachSubject(t, func(t *testing.T, name string, at site, acquisitions int) {
 		if subjects[name].flawed {
 			t.Skip("TestSoak shows its overlaps")
 		}
 		random := rand.New(rand.NewPCG(*seed, 2))
-		spawn := func() *testkit.Process { return testkit.Start(t, testkit.Self("racer", name, path)) }
+		spawn := func() *testkit.Process { return testkit.Start(t, testkit.Self("racer", name, string(at))) }
 		racers := make([]*testkit.Process, processes)
 		for i := range racers {
 			racers[i] = spawn()

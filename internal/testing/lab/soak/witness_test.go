@@ -15,6 +15,7 @@ import (
 const (
 	processes  = 8
 	goroutines = 4
+	places     = 3 // under AtMost
 )
 
 // witness is memory that all processes share. It owes nothing to file locks:
@@ -25,10 +26,12 @@ type witness struct {
 		// A process of this generation or an earlier one has been sentenced to
 		// kill -9, so what it leaves in inside means nothing.
 		doomed atomic.Uint64
-		inside [goroutines]atomic.Uint64 // generation<<1 | exclusive, or 0
+		inside [goroutines]atomic.Uint64 // an entry, or 0
 	}
 	acquisitions, overlaps atomic.Int64
 	starved                atomic.Int64 // attempts that ran out of descriptors
+	lost                   atomic.Int64 // locks that Refresh gave up
+	full                   atomic.Int64 // times that every place under AtMost was in use
 }
 
 func openWitness(path string) *witness {
@@ -40,24 +43,47 @@ func openWitness(path string) *witness {
 	return (*witness)(unsafe.Pointer(&memory[0]))
 }
 
-// visit counts an acquisition, and an overlap if there is one, around work.
-func (w *witness) visit(seat, goroutine int, generation uint64, shared bool, work func()) {
-	mine := &w.seats[seat].inside[goroutine]
-	entry := generation << 1
-	if !shared {
-		entry |= 1
+// An entry says that a goroutine is inside. It has the number of the acquisition,
+// the generation of the process, and in the lowest bit whether it is exclusive.
+type entry uint64
+
+func (e entry) generation() uint64 { return uint64(uint32(e)) >> 1 }
+func (e entry) exclusive() bool    { return e&1 == 1 }
+
+// visit counts an acquisition, and an overlap if there is one, around work. Up to
+// capacity holders that are not exclusive may be inside together.
+func (w *witness) visit(seat, goroutine int, generation uint64, capacity int, work func()) {
+	own := entry(uint64(w.acquisitions.Add(1))<<32 | generation<<1)
+	if capacity == 1 {
+		own |= 1
 	}
-	mine.Store(entry)
+	mine := &w.seats[seat].inside[goroutine]
+	mine.Store(uint64(own))
 	defer mine.Store(0)
-	w.acquisitions.Add(1)
-	for s := range w.seats {
-		for g := range w.seats[s].inside {
-			other := &w.seats[s].inside[g]
-			if theirs := other.Load(); other != mine && (theirs|entry)&1 == 1 && theirs>>1 > w.seats[s].doomed.Load() {
-				w.overlaps.Add(1)
-				return
+
+	var seen [processes][goroutines]entry
+	for s := range seen {
+		for g := range seen[s] {
+			seen[s][g] = entry(w.seats[s].inside[g].Load())
+		}
+	}
+	// Those who are still there at a second look were all inside at one moment.
+	together, clash := 0, false
+	for s := range seen {
+		for g, e := range seen[s] {
+			stayed := e == entry(w.seats[s].inside[g].Load())
+			if e.generation() <= w.seats[s].doomed.Load() && e != own {
+				continue
+			}
+			if clash = clash || (e != own && (e | own).exclusive()); stayed {
+				together++
 			}
 		}
+	}
+	if clash || together > capacity {
+		w.overlaps.Add(1)
+	} else if together == places {
+		w.full.Add(1)
 	}
 	work()
 }
@@ -65,7 +91,7 @@ func (w *witness) visit(seat, goroutine int, generation uint64, shared bool, wor
 // holds reports whether the process at a seat is inside.
 func (w *witness) holds(seat int, generation uint64) bool {
 	for g := range w.seats[seat].inside {
-		if w.seats[seat].inside[g].Load()>>1 == generation {
+		if entry(w.seats[seat].inside[g].Load()).generation() == generation {
 			return true
 		}
 	}

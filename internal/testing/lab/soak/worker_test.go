@@ -23,13 +23,13 @@ import (
 // worker is a process that takes the lock in every way until its input ends.
 // Its seed also picks its hardships. It panics on an error or a leak.
 func worker(args []string) {
-	s, path := subjects[args[0]], args[1]
+	s, at := subjects[args[0]], site(args[1])
 	var (
 		seat             int
 		generation, seed uint64
 	)
 	testkit.Must(fmt.Sscan(args[2], &seat, &generation, &seed))
-	w := openWitness(path + ".witness")
+	w := openWitness(at.witness())
 	hardships := rand.New(rand.NewPCG(seed, generation))
 	oneIn := func(n int) bool { return hardships.IntN(n) == 0 }
 
@@ -46,7 +46,7 @@ func worker(args []string) {
 	}
 	cramped := oneIn(4)
 	if cramped {
-		limit := uint64(descriptors + 2 + hardships.IntN(6))
+		limit := uint64(descriptors + 2 + hardships.IntN(12))
 		testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}))
 	} else if oneIn(4) {
 		group.Go(func() {
@@ -63,10 +63,12 @@ func worker(args []string) {
 		group.Go(func() {
 			random := rand.New(rand.NewPCG(seed, generation<<8|uint64(g+1)))
 			for ctx.Err() == nil {
-				switch err := try(ctx, s, path, random, func(shared bool, work func()) { w.visit(seat, g, generation, shared, work) }); {
+				switch err := try(ctx, s, at.lock(), random, func(capacity int, work func()) { w.visit(seat, g, generation, capacity, work) }); {
 				case err == nil:
-				case errors.Is(err, joblock.ErrBusy), errors.Is(err, context.Canceled), errors.Is(err, joblock.ErrLost):
+				case errors.Is(err, joblock.ErrBusy), errors.Is(err, context.Canceled), err == context.DeadlineExceeded:
 					time.Sleep(time.Duration(random.IntN(300)) * time.Microsecond)
+				case errors.Is(err, joblock.ErrLost):
+					w.lost.Add(1)
 				case cramped && errors.Is(err, unix.EMFILE):
 					w.starved.Add(1)
 					time.Sleep(time.Millisecond)
@@ -80,6 +82,7 @@ func worker(args []string) {
 	testkit.Hear()
 	stop()
 	group.Wait()
+	closeHandles()
 
 	for start := time.Now(); runtime.NumGoroutine() > before; time.Sleep(time.Millisecond) {
 		if time.Since(start) > testkit.Patience/2 {
@@ -92,9 +95,18 @@ func worker(args []string) {
 }
 
 // try makes one random attempt.
-func try(ctx context.Context, s subject, path string, random *rand.Rand, visit func(shared bool, work func())) error {
+func try(ctx context.Context, s subject, path string, random *rand.Rand, visit func(capacity int, work func())) error {
 	brief := func() time.Duration { return time.Duration(1+random.IntN(3000)) * time.Microsecond }
 	a := attempt{path: path, shared: !s.fileIsLock && random.IntN(3) == 0, refresh: random.IntN(50) == 0}
+	a.viaHandle, a.priority, a.counted = random.IntN(4) == 0, random.IntN(10) == 0, random.IntN(10) == 0
+	capacity := 1
+	if s.atMost && random.IntN(20) > 0 {
+		a.shared, capacity = true, places
+	} else if s.atMost {
+		a.shared = false
+	} else if a.shared {
+		capacity = processes * goroutines
+	}
 	switch random.IntN(4) {
 	case 0:
 	case 1:
@@ -108,15 +120,15 @@ func try(ctx context.Context, s subject, path string, random *rand.Rand, visit f
 	default:
 		a.wait = time.Hour
 	}
-	// A skip reads the kernel's table of locks, which stalls every locker.
-	a.viaJob = random.IntN(4) == 0 && (a.wait == time.Hour || random.IntN(50) == 0)
+	// A skip may read the kernel's table of locks, which stalls every locker.
+	a.viaJob = random.IntN(4) == 0 && ((a.wait == time.Hour && !a.counted) || random.IntN(50) == 0)
 
 	work := runtime.Gosched
-	if random.IntN(100) == 0 {
+	if random.IntN(100) == 0 || (s.atMost && random.IntN(10) == 0) {
 		pause := brief() / 3
 		work = func() { time.Sleep(pause) }
 	}
-	return s.lock(ctx, a, func() { visit(a.shared, work) })
+	return s.lock(ctx, a, func() { visit(capacity, work) })
 }
 
 // racer is a process that tries the lock on one line of input, says how that
@@ -125,7 +137,7 @@ func racer(args []string) {
 	fmt.Println("ready")
 	for testkit.Hear() != "" {
 		won := false
-		err := subjects[args[0]].lock(context.Background(), attempt{path: args[1]}, func() {
+		err := subjects[args[0]].lock(context.Background(), attempt{path: site(args[1]).lock()}, func() {
 			won = true
 			fmt.Println("won")
 			testkit.Hear()
