@@ -200,7 +200,7 @@ func pathMarkOf(path string, fcntl byte) (shared int64) {
 	testkit.Check(syscall.Stat("/proc/self/ns/mnt", &namespace))
 	hash := fnv.New64a()
 	testkit.Must(hash.Write(append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64([]byte(path), namespace.Ino), uint32(os.Geteuid())), fcntl)))
-	return int64(hash.Sum64() >> 3 << 1)
+	return int64(hash.Sum64()>>4<<1 | 1<<61)
 }
 
 // The layout is a format that every release must keep.
@@ -213,11 +213,11 @@ func TestPathMarkLayout(t *testing.T) {
 		base := pathMarkOf(path, byte(i/2))
 		mark := unix.Flock_t{Type: unix.F_WRLCK, Start: base, Len: 2}
 		require.NoError(t, unix.FcntlFlock(root.Fd(), unix.F_OFD_GETLK, &mark))
-		require.Equal(t, unix.Flock_t{Type: unix.F_RDLCK, Start: base + int64(i%2), Len: mark.Len, Pid: -1}, mark)
+		start := base + 1
 		if i%2 == 0 {
-			assert.EqualValues(t, 1, mark.Len)
-			continue
+			start -= mark.Len
 		}
+		require.Equal(t, unix.Flock_t{Type: unix.F_RDLCK, Start: start, Len: mark.Len, Pid: -1}, mark)
 		pid, fd := (mark.Len-1)%(1<<22), (mark.Len-1)>>22
 		assert.EqualValues(t, holder.PID(), pid)
 		assert.Equal(t, filepath.Dir(path), testkit.Must(os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", pid, fd))))

@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/sys"
 )
 
@@ -21,10 +22,10 @@ type pathMark struct {
 	set    bool
 }
 
-// PathOffset is the first byte of the root directory that a holder of path
-// locks, if it has this process's user and mount namespace. A shared holder locks
-// that byte alone, and an exclusive one as many more as its Signature says.
-// This is a stored format, like Offset.
+// PathOffset is the byte of the root directory that a holder of path locks, if it
+// has this process's user and mount namespace. It is even for a shared holder,
+// whose mark ends there, and the next byte for an exclusive one, whose mark starts
+// there. The length is the mark's Signature. This is a stored format, like Offset.
 func PathOffset(path string, kind sys.Kind) (int64, error) {
 	namespace, err := mountNamespace()
 	if err != nil {
@@ -39,11 +40,20 @@ func PathOffset(path string, kind sys.Kind) (int64, error) {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(path))
 	_, _ = hash.Write(scope[:])
-	offset := int64(hash.Sum64() >> 3 << 1)
+	offset := int64(hash.Sum64()>>4<<1 | 1<<61) // with room for the longest mark on either side
 	if !kind.Shared {
 		offset++
 	}
 	return offset, nil
+}
+
+// IsPathMark reports whether a lock on the root directory has the place of the
+// path mark at offset.
+func IsPathMark(l proc.Lock, offset int64) bool {
+	if offset&1 == 0 {
+		return l.Fcntl && l.End == offset
+	}
+	return l.Fcntl && l.Start == offset
 }
 
 var knownNamespace atomic.Uint64
@@ -64,7 +74,7 @@ func mountNamespace() (uint64, error) {
 	return info.Ino, nil
 }
 
-// A Signature says which process set an exclusive path mark, and which of its
+// A Signature says which process set a path mark, and which of its
 // descriptors has the name mark. It lets a rival find the holder without reading
 // every process. Anyone can forge one, so it only says where to look first. The
 // zero value says nothing.
@@ -126,14 +136,14 @@ func (m *pathMark) place(paths []string, kind sys.Kind, signature Signature) err
 	if err := m.open(); err != nil {
 		return err
 	}
-	length := signature.length()
-	if kind.Shared {
-		length = 1
-	}
 	for _, path := range paths {
 		offset, err := PathOffset(path, kind)
+		start := offset
+		if kind.Shared {
+			start -= signature.length() - 1
+		}
 		if err == nil {
-			err = lockBytes(m.root, offset, length)
+			err = lockBytes(m.root, start, signature.length())
 		}
 		if err == nil {
 			m.set = true

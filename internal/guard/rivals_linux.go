@@ -13,9 +13,14 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
-// searches is how often a taker looks for the process behind a path mark. One
-// search can miss a descriptor that is passing from a parent to its child.
-const searches = 3
+const (
+	// glances is how often a taker looks only at the process that signed a path
+	// mark. A mark that it does not find there has mostly just been cleared.
+	glances = 3
+	// searches is how often it then looks at every process. One search can miss a
+	// descriptor that is passing from a parent to its child.
+	searches = 3
+)
 
 // checkRivals returns ErrPathMarked if a path mark conflicts with m's, which is
 // at offset.
@@ -27,7 +32,7 @@ func (m *pathMark) checkRivals(path string, offset int64, kind sys.Kind) error {
 	if kind.Shared {
 		first = exclusive
 	}
-	for range searches {
+	for look := range glances + searches {
 		lock, found, err := otherLock(m.root, first, exclusive-first+1)
 		if !found || lockpath.PerProcess(path) {
 			return err
@@ -37,21 +42,20 @@ func (m *pathMark) checkRivals(path string, offset int64, kind sys.Kind) error {
 			return err
 		}
 		s := search{root: root.ID, ownFD: m.root, first: first, last: exclusive}
-		if err := s.among([]int{signatureOf(lock.Len).PID}); err != nil {
-			return err
+		pids := []int{signatureOf(lock.Len).PID}
+		if look >= glances {
+			if pids, err = proc.PIDs(0); err != nil && !proc.Gone(err) {
+				return err
+			}
 		}
-		everyone, err := proc.PIDs(0)
-		if err != nil && !proc.Gone(err) {
-			return err
-		}
-		if err := s.among(everyone); err != nil {
+		if err := s.among(pids); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// A search looks for a lock on the root directory that starts between two bytes.
+// A search looks for a path mark at one of two offsets.
 type search struct {
 	root        sys.ID
 	ownFD       sys.FD // has the searcher's own mark
@@ -84,7 +88,7 @@ func (s search) in(pid int) (bool, error) {
 	}
 	return slices.ContainsFunc(descriptors, func(d proc.Descriptor) bool {
 		return (pid != ownPID || d.FD != s.ownFD) &&
-			slices.ContainsFunc(d.Locks, func(l proc.Lock) bool { return l.Fcntl && l.Start >= s.first && l.Start <= s.last })
+			slices.ContainsFunc(d.Locks, func(l proc.Lock) bool { return IsPathMark(l, s.first) || IsPathMark(l, s.last) })
 	}), err
 }
 

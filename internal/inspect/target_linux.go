@@ -33,7 +33,7 @@ type target struct {
 	numbersRepeat bool
 
 	root      proc.Inode
-	pathMarks map[int64]sys.Kind // by the byte of root that each starts at
+	pathMarks map[int64]sys.Kind // by their offsets in root
 }
 
 type name struct {
@@ -140,8 +140,10 @@ func (t *target) signOf(l proc.Lock) (sign, bool) {
 			return sign{kind, nameMark}, true
 		}
 	}
-	if kind, ok := t.pathMarks[l.Start]; ok && l.Inode == t.root {
-		return sign{kind, pathMark}, true
+	for _, offset := range []int64{l.Start, l.End} {
+		if kind, ok := t.pathMarks[offset]; ok && l.Inode == t.root && guard.IsPathMark(l, offset) {
+			return sign{kind, pathMark}, true
+		}
 	}
 	return sign{}, false
 }
