@@ -129,10 +129,12 @@ func (l *locker) attempt(ctx context.Context) (*held, error) {
 		if err != nil && !fscheck.IsGone(err) && !fscheck.Displaced(l.path, err) {
 			return nil, err
 		}
-		h, err := l.create(l.path)
-		if errors.Is(err, fs.ErrNotExist) {
+		switch h, err := l.create(l.path); {
+		case errors.Is(err, fs.ErrNotExist):
 			return nil, fmt.Errorf("create the directory %s first: %w", lockpath.Parent(l.path), err)
-		} else if !errors.Is(err, fs.ErrExist) && !fscheck.Displaced(l.path, err) {
+		case errors.Is(err, fs.ErrPermission):
+			return nil, lockpath.Explain(l.path, cmp.Or(errors.Unwrap(err), err))
+		case !errors.Is(err, fs.ErrExist) && !fscheck.Displaced(l.path, err):
 			return h, err
 		}
 		fscheck.Revalidate(l.path)
@@ -155,15 +157,22 @@ func (e expired) Unwrap() []error { return []error{e.error, context.DeadlineExce
 
 // busy adds to err what can be known of the holder.
 func (l *locker) busy(err error) error {
-	busy := &job.BusyError{Err: err}
-	holder := inspect.Blocker(l.path, sys.Kind{})
-	busy.Holder, busy.Since = holder.Holder, holder.Since
-	// A holder that touches its lock is older than the time of modification.
+	seen := inspect.Blocker(l.path, sys.Kind{})
+	since := seen.Since
 	if born, ok := birth(l.path); ok {
-		busy.Since = born
+		since = born
 	}
-	if info, err := os.Lstat(l.path); err == nil && (busy.Since.IsZero() || info.ModTime().Before(busy.Since)) {
-		busy.Since = info.ModTime()
+	// The time of modification shows a lock's age only if nobody is touching it.
+	if info, err := os.Lstat(l.path); err == nil {
+		quiet := time.Since(info.ModTime())
+		telling := quiet > silenceOfTheDead || (quiet >= 0 && !l.mayBeOurs(info))
+		if telling && (since.IsZero() || info.ModTime().Before(since)) {
+			since = info.ModTime()
+		}
+	}
+	busy := &job.BusyError{Holder: seen.Holder, Since: since, Err: err}
+	if since.IsZero() {
+		busy.SinceErr = seen.AgeUnknown
 	}
 	return busy
 }

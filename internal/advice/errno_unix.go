@@ -16,9 +16,9 @@ func forErrno(err error) error {
 	case syscall.EACCES, syscall.EPERM:
 		return With(err, "this user must be able to read the lock file (and write it, for %s or on NFS) or to create it; see %s", Fcntl, Perm)
 	case syscall.EROFS:
-		return With(err, "create the lock file beforehand, or choose a writable directory such as /run/lock")
+		return With(err, "create the lock file beforehand, or choose a directory that this user can write to")
 	case syscall.ENOLCK, syscall.ENOSYS, syscall.EOPNOTSUPP:
-		return With(err, "this file system gives no locks; put the lock file on a local one, such as /run/lock")
+		return With(err, "this file system gives no locks; put the lock file on a local one")
 	case syscall.EMFILE, syscall.ENFILE:
 		return With(err, "close other files or raise the limit (ulimit -n)")
 	case syscall.ENOSPC, syscall.EDQUOT:

@@ -5,6 +5,7 @@ package inspect
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -25,7 +26,9 @@ func Path(path string, depth Depth) (Status, error) {
 		return Status{}, err
 	}
 	table, whole, err := proc.Locks()
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return Status{}, errors.New("there is no /proc/locks here, as under systemd's ProcSubset=pid or in gVisor")
+	} else if err != nil {
 		return Status{}, err
 	}
 	listed := map[sign]int{}

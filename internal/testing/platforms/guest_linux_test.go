@@ -25,13 +25,21 @@ import (
 // guest/init makes these mounts.
 var (
 	nfs     = place{Here: "/mnt/nfs-a", There: "/mnt/nfs-b"}
-	smb     = place{Here: "/mnt/smb-a", There: "/mnt/smb-b"}
+	smb     = place{Here: "/mnt/smb-a", There: "/mnt/smb-b", Stalls: true}
 	remotes = map[string]place{"NFS": nfs, "SMB": smb}
 )
 
 func TestGuestNFS(t *testing.T) { nfs.check(t) }
 
 func TestGuestSMB(t *testing.T) { smb.check(t) }
+
+// With leases, an open that meets another client's removal can leave Samba
+// waiting for an answer that Linux never gives. So the manual asks for nolease.
+func TestGuestSMBWithoutLeases(t *testing.T) {
+	p := place{Here: "/mnt/nolease-a", There: "/mnt/nolease-b"}
+	oneAtATime(t, p)
+	oneTakerGetsAStaleDotlock(t, p)
+}
 
 func TestGuestVFAT(t *testing.T) {
 	dir := mount(t, "mount", "-t", "vfat", "-o", "loop,umask=0,allow_utime=22,quiet", format(t, "mkfs.vfat", 16))

@@ -50,6 +50,11 @@ func TestMain(m *testing.M) {
 				fmt.Println(strings.TrimSuffix(fmt.Sprint(r.Outcome, " ", errors.Join(r.Err, r.ReleaseErr)), " <nil>"))
 			}
 		},
+		// watchful LOCKER PATH is a job that is Overdue at once, and logs its record.
+		"watchful": func(args []string) {
+			logger := slog.New(slog.NewTextHandler(os.Stdout, nil))
+			job.Main(lockers[args[0]](args[1]), nothing, job.Overdue(time.Nanosecond), job.Logger(logger))
+		},
 		// inspect PATH says "held", "free" or why it cannot tell.
 		"inspect": func(args []string) { fmt.Println(inspect(args[0])) },
 	})

@@ -23,6 +23,7 @@ type place struct {
 	NoFcntl bool
 	NoModes bool // so nothing marks a dotlock.Dir as ours
 	NoAge   bool // a holder's age cannot be seen
+	Stalls  bool // when takers crowd round a dotlock
 }
 
 // paths returns one new path, as each client sees it.
@@ -49,6 +50,12 @@ func (p place) eachLocker(t *testing.T, test func(t *testing.T, locker string)) 
 		if locker != "dotlock.Dir" || p.There == "" {
 			t.Run(locker, func(t *testing.T) { test(t, locker) })
 		}
+	}
+}
+
+func (p place) skipIfItStalls(t *testing.T) {
+	if p.Stalls {
+		t.Skip("the file system would stall")
 	}
 }
 

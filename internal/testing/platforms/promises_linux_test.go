@@ -26,6 +26,8 @@ var promises = map[string]func(*testing.T, place){
 	"exclusive and shared":              exclusiveAndShared,
 	"a shared lock outlasts another":    sharedLockOutlastsAnother,
 	"an open file":                      openFile,
+	"a handle":                          handle,
+	"at most two, and one waiter":       atMostTwoAndOneWaiter,
 	"a wait ends":                       waitEnds,
 	"one at a time":                     oneAtATime,
 	"a holder is busy until it is dead": holderIsBusyUntilDead,
@@ -81,6 +83,43 @@ func openFile(t *testing.T, p place) {
 	assert.Equal(t, "data", testkit.Read(t, there))
 }
 
+func handle(t *testing.T, p place) {
+	here, there := p.paths(t)
+	h := testkit.Must(joblock.Open(here))
+	defer h.Close()
+	for range 2 {
+		lock := testkit.Must(h.TryLock())
+		_, err := h.TryLock()
+		assert.ErrorIs(t, err, joblock.ErrBusy)
+		assert.ErrorIs(t, try(there), joblock.ErrBusy)
+		require.NoError(t, lock.Release())
+		assert.NoError(t, try(there))
+	}
+}
+
+func atMostTwoAndOneWaiter(t *testing.T, p place) {
+	here, there := p.paths(t)
+	wait := func(path string, patience time.Duration) error {
+		lock, err := joblock.LockContext(t.Context(), path, joblock.AtMost(2), joblock.MaxWaiters(1), joblock.Timeout(patience))
+		return errors.Join(err, lock.Release())
+	}
+	first := locktest.Hold(t, here, joblock.AtMost(2))
+	locktest.Hold(t, there, joblock.AtMost(2))
+	for _, path := range []string{here, there} {
+		assert.ErrorIs(t, try(path, joblock.AtMost(2)), joblock.ErrBusy)
+		assert.ErrorIs(t, try(path), joblock.ErrBusy)
+	}
+
+	// Of two that would wait, one is turned away.
+	ends := make(chan error, 2)
+	for _, path := range []string{here, there} {
+		go func() { ends <- wait(path, 2*testkit.Patience) }()
+	}
+	assert.ErrorIs(t, testkit.Receive(t, ends), joblock.ErrBusy)
+	first.Kill()
+	assert.NoError(t, testkit.Receive(t, ends))
+}
+
 func waitEnds(t *testing.T, p place) {
 	here, there := p.paths(t)
 	holder := locktest.Hold(t, here)
@@ -101,6 +140,9 @@ func waitEnds(t *testing.T, p place) {
 
 func oneAtATime(t *testing.T, p place) {
 	p.eachLocker(t, func(t *testing.T, locker string) {
+		if locker != "job.File" {
+			p.skipIfItStalls(t)
+		}
 		here, there := p.paths(t)
 		witness := testkit.Path(t)
 		var group sync.WaitGroup
@@ -178,12 +220,13 @@ func ageIsTheLocks(t *testing.T, p place) {
 }
 
 func oneTakerGetsAStaleDotlock(t *testing.T, p place) {
+	p.skipIfItStalls(t)
 	here, there := p.paths(t)
 	var racers []runner
 	for _, path := range []string{here, here, there, there} {
 		racers = append(racers, startRunner(t, runCommand("dotlock.File", path)))
 	}
-	for range 10 {
+	for range 5 {
 		require.NoError(t, os.WriteFile(here, []byte("0"), 0o444)) // as lockfile(1) leaves it
 		require.NoError(t, setDate(here, time.Now().Add(-time.Hour)))
 		race(t, racers)

@@ -34,3 +34,39 @@ func TestTwoGVisorSandboxes(t *testing.T) {
 		rival.Finish()
 	}
 }
+
+// Where Overdue cannot see the holder, the record of the skip must say so.
+func TestHolderOutOfSight(t *testing.T) {
+	asNobody := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
+	withProc := func(options string) []string {
+		return append([]string{"unshare", "--mount", "sh", "-c", `mount -t proc -o "$0" proc /proc && exec "$@"`, options}, asNobody...)
+	}
+	path := testkit.Path(t)
+	startRunner(t, runCommand("job.File", path)).hold()
+	record := func(wrapper []string) string {
+		_, out := testkit.Run(t, wrapped(t, testkit.AsUser(t, testkit.Nobody, testkit.Self("watchful", "job.File", path)), wrapper...))
+		return out
+	}
+	assert.Contains(t, record(asNobody), "outcome=stuck")
+
+	for name, c := range map[string]struct {
+		wrapper []string
+		reason  string
+	}{
+		"ProtectProc=invisible": {withProc("hidepid=invisible"), "hidepid"},
+		"ProtectProc=noaccess":  {withProc("hidepid=noaccess"), "hidepid"},
+		"ProcSubset=pid":        {withProc("subset=pid"), "ProcSubset"},
+		"another container":     {[]string{"unshare", "--pid", "--fork", "--mount-proc"}, "container"},
+	} {
+		assert.Regexp(t, "outcome=skipped.*unknown.*"+c.reason, record(c.wrapper), name)
+	}
+}
+
+// Under upstream systemd, only root can write to /run/lock.
+func TestDirectoryThatOnlyRootCanWriteTo(t *testing.T) {
+	path := testkit.Path(t)
+	for locker := range lockers {
+		r := startRunner(t, testkit.AsUser(t, testkit.Nobody, runCommand(locker, path)))
+		assert.Regexp(t, "^lock_failed .*cannot create job.lock in .*: permission denied.*the user's home", r.try(), locker)
+	}
+}
