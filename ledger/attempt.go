@@ -22,10 +22,15 @@ type attempt struct {
 	view    *view       // the job as last seen; nil before that
 	slot    time.Time   // of the last try
 	visited time.Time   // when this host was last added to the tally
-	lock    job.Held    // under Dir, the job's lock file once it is taken
-	leave   func()      // not nil while it is first among the store's waiters for the job
-	waited  bool        // it has met a live run, so it does not give way to other waiters
 	sent    []sentStart // starts that may be stored, and have not been taken up
+
+	// On a server.
+	leave  func() // not nil while it is first among the store's waiters for the job
+	waited bool   // it has met a live run, so it does not give way to other waiters
+
+	// Under Dir.
+	lockWanted time.Time // when it first tried the job's lock file
+	lock       job.Held  // that file, once it is taken
 }
 
 func newAttempt(l *locker, wait time.Duration) *attempt {

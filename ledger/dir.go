@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/joblock/joblock/internal/lockpath"
 	"github.com/joblock/joblock/internal/wait"
 )
 
@@ -55,20 +56,24 @@ func (d *directory) open(path string) (err error) {
 	if path == "" {
 		return errors.New("the path of the directory is empty")
 	}
-	if err := makeDirectory(path); err != nil {
+	if d.path, err = lockpath.Abs(path); err != nil {
 		return err
 	}
-	if d.info, err = os.Stat(path); err != nil {
+	if err := makeDirectory(d.path); err != nil {
+		return err
+	}
+	if d.info, err = os.Stat(d.path); err != nil {
 		return err
 	} else if !d.info.IsDir() {
 		return fmt.Errorf("%s is not a directory", path)
 	}
-	// Links first, since Abs would take link/.. for the directory that has the link.
-	if path, err = filepath.EvalSymlinks(path); err != nil {
-		return err
-	}
-	d.path, err = filepath.Abs(path)
-	return err
+	return nil
+}
+
+// join returns the path of a file in the directory. It does not clean the path,
+// which would take link/.. for the directory that has the link.
+func (d *directory) join(file string) string {
+	return strings.TrimRight(d.path, string(filepath.Separator)) + string(filepath.Separator) + file
 }
 
 // makeDirectory makes a private directory and its missing parents, so that a
@@ -77,7 +82,7 @@ func makeDirectory(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := filepath.Dir(filepath.Clean(path))
+	parent := lockpath.Parent(path)
 	if parent != path {
 		if err := makeDirectory(parent); err != nil {
 			return err
@@ -105,7 +110,7 @@ func (d *directory) stem(name string) string {
 		hash := sha256.Sum256([]byte(name))
 		safe = fmt.Sprintf("%.*s+%x", longest, safe, hash[:16])
 	}
-	return filepath.Join(d.path, safe)
+	return d.join(safe)
 }
 
 // isDeviceName reports whether Windows keeps a name for a device, whatever its suffix.
@@ -213,7 +218,7 @@ func (d *directory) List(ctx context.Context, name string, runs int) ([]Listing,
 		stems = nil
 		for _, entry := range entries {
 			if stem, ok := strings.CutSuffix(entry.Name(), recordSuffix); ok {
-				stems = append(stems, filepath.Join(d.path, stem))
+				stems = append(stems, d.join(stem))
 			}
 		}
 	}

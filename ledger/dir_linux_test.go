@@ -90,7 +90,7 @@ func TestKillsRunNoSlotTwiceAndLoseNoRun(t *testing.T) {
 			continue
 		}
 		states := map[int]ledger.State{}
-		for _, r := range runsOf(t, store, "j") {
+		for _, r := range runsOf(t, store) {
 			states[int(r.Slot.Unix()/60)] = r.State
 		}
 		for ; checked <= latest; checked++ {
@@ -189,10 +189,10 @@ func TestCommandThatOutlivesItsWrapperIsStillLive(t *testing.T) {
 	require.NoError(t, wrapper.Process.Kill())
 	wrapper.Exit()
 	assert.ErrorIs(t, run(store.Job("j"), succeed).Err, joblock.ErrBusy)
-	assert.NotNil(t, statusOf(t, store, "j").Live)
+	assert.NotNil(t, statusOf(t, store).Live)
 	wrapper.Hangup()
 	assert.NoError(t, run(store.Job("j"), succeed, job.Wait(testkit.Patience)).Err)
-	assert.Equal(t, ledger.Unknown, runsOf(t, store, "j")[1].State)
+	assert.Equal(t, ledger.Unknown, runsOf(t, store)[1].State)
 }
 
 func TestRemovedFilesLetNoSecondRunIn(t *testing.T) {
@@ -246,4 +246,23 @@ func TestLinkOutOfTheDirectoryIsNotWrittenThrough(t *testing.T) {
 	require.NoError(t, os.Symlink(other, filepath.Join(dir, "j.tally")))
 	assert.ErrorContains(t, run(openDir(t, dir).Job("j"), succeed).Err, "j.tally")
 	assert.Equal(t, "precious", testkit.Read(t, other))
+}
+
+func TestRepointedLinkLetsNoSecondRunIn(t *testing.T) {
+	current := filepath.Join(testkit.Dir(t), "current")
+	require.NoError(t, os.Symlink(testkit.Dir(t), current))
+	holdInProcess(t, current, 1)
+	require.NoError(t, errors.Join(os.Remove(current), os.Symlink(testkit.Dir(t), current)))
+	assert.ErrorIs(t, run(openDir(t, current).Job("j"), succeed).Err, joblock.ErrBusy)
+}
+
+func TestNothingIsLeftOpen(t *testing.T) {
+	store := openDir(t, testkit.Dir(t))
+	require.NoError(t, run(store.Job("first"), succeed).Err) // which may start the runtime's poller
+	defer testkit.NoLeaks(t)()
+	for range 2 {
+		run(store.Job("j", slot(1)), func(context.Context) error { return run(store.Job("j"), succeed).Err })
+		assert.NoError(t, store.Drain(t.Context(), "j"))
+		assert.Len(t, runsOf(t, store), 1)
+	}
 }

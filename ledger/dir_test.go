@@ -88,7 +88,7 @@ func TestLiveRunInAnotherProcess(t *testing.T) {
 	assert.Contains(t, busy.Holder, fmt.Sprint("pid ", holder.PID()))
 	assert.Equal(t, job.Stuck, run(store.Job("j"), succeed, job.Overdue(time.Nanosecond)).Outcome)
 	assert.ErrorIs(t, store.Forget(t.Context(), "j"), joblock.ErrBusy)
-	status := statusOf(t, store, "j")
+	status := statusOf(t, store)
 	assert.Equal(t, []int{holder.PID(), 2}, []int{status.Live.PID, status.Skips})
 
 	waiter := testkit.Go(func() job.Result { return run(store.Job("j", slot(1)), succeed, job.Wait(job.Forever)) })
@@ -102,7 +102,7 @@ func TestKilledRunHoldsUpOnlyItsOwnSlot(t *testing.T) {
 	dir := testkit.Dir(t)
 	store := openDir(t, dir)
 	holdInProcess(t, dir, 1).Kill()
-	status := statusOf(t, store, "j")
+	status := statusOf(t, store)
 	assert.Equal(t, []any{ledger.Unknown, true, 1}, []any{status.Runs[0].State, status.Undecided, status.Failures})
 	assert.ErrorIs(t, run(store.Job("j", slot(1), ledger.Attempts(5)), succeed).Err, ledger.ErrUnknownOutcome)
 
@@ -160,6 +160,14 @@ func TestAnyNameIsOneJobInsideTheDirectory(t *testing.T) {
 	assert.Len(t, files, 3*len(names))
 	for _, file := range files {
 		assert.Regexp(t, `^[a-z0-9_+-]{1,100}\.[a-z]+$`, file.Name())
+	}
+}
+
+func TestSpellingsOfADirectoryAreOneLedger(t *testing.T) {
+	dir := filepath.Join(testkit.Dir(t), "new", "ledger")
+	require.NoError(t, run(openDir(t, dir+"/.\r\n").Job("j", slot(1)), succeed).Err)
+	for _, path := range []string{dir, dir + "//", dir + "/../ledger"} {
+		assert.ErrorIs(t, run(openDir(t, path).Job("j", slot(1)), succeed).Err, ledger.ErrSlotDone, path)
 	}
 }
 
@@ -226,13 +234,13 @@ func TestPowerCutAtEveryByte(t *testing.T) {
 			}
 			for _, record := range torn {
 				put(record)
-				runs := runsOf(t, store, "j")
+				runs := runsOf(t, store)
 				require.Len(t, runs, i/2+1)
 				require.Equal(t, want, runs[0].State, "write %d, cut at %d", i, cut)
 				require.Error(t, run(store.Job("j", slot(len(runs))), succeed).Err)
 				if cut%97 == 0 { // the next run writes over the torn line
 					require.NoError(t, run(store.Job("j", slot(9)), succeed).Err)
-					require.Equal(t, runs, runsOf(t, store, "j")[1:])
+					require.Equal(t, runs, runsOf(t, store)[1:])
 				}
 			}
 		}
@@ -293,5 +301,5 @@ func TestRecordOfVersion1Opens(t *testing.T) {
 	}
 	assert.Equal(t, []string{"3 ok succeeded  2", "2 failed failed retry 2", "1 ok succeeded  1"}, got)
 	assert.Len(t, history.Steps, 2)
-	assert.Equal(t, ledger.Frozen, statusOf(t, store, "j").Gate)
+	assert.Equal(t, ledger.Frozen, statusOf(t, store).Gate)
 }

@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"syscall"
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/sys"
@@ -65,11 +66,11 @@ func (d *directory) withFiles(ctx context.Context, stem string, open func(stem s
 // openToRead needs no right to write, and makes no file.
 func (d *directory) openToRead(stem string) (*jobFiles, error) {
 	if d.kept.has(stem) {
-		if files, err := d.openTally(stem, os.O_RDWR); err == nil {
+		if files, err := openTally(stem, os.O_RDWR); err == nil {
 			return files, nil
 		}
 	}
-	files, err := d.openTally(stem, os.O_RDONLY)
+	files, err := openTally(stem, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &jobFiles{stem: stem}, nil
 	}
@@ -77,22 +78,22 @@ func (d *directory) openToRead(stem string) (*jobFiles, error) {
 }
 
 func (d *directory) openToWrite(stem string) (*jobFiles, error) {
-	files, err := d.openTally(stem, os.O_RDWR)
+	files, err := openTally(stem, os.O_RDWR)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return files, err
 	}
-	if lock, err := d.openFile(stem+lockSuffix, os.O_RDWR|os.O_CREATE); err == nil {
-		_ = lock.Close() // it was opened only to get its owner
+	if err := d.touch(stem + tallySuffix); err != nil {
+		return nil, err
 	}
-	return d.openTally(stem, os.O_RDWR|os.O_CREATE)
+	return openTally(stem, os.O_RDWR)
 }
 
-func (d *directory) openTally(stem string, flag int) (*jobFiles, error) {
-	tally, info, err := d.openRegular(stem+tallySuffix, flag)
+func openTally(stem string, access int) (*jobFiles, error) {
+	tally, info, err := openRegular(stem+tallySuffix, access)
 	if err != nil {
 		return nil, err
 	}
-	return &jobFiles{stem: stem, access: flag &^ os.O_CREATE, tally: tally, tallyInfo: info}, nil
+	return &jobFiles{stem: stem, access: access, tally: tally, tallyInfo: info}, nil
 }
 
 func (f *jobFiles) hasCurrentTally() bool {
@@ -109,7 +110,7 @@ func (d *directory) refreshRecord(files *jobFiles) error {
 		return nil
 	}
 	files.closeRecord()
-	file, info, err := d.openRegular(files.stem+recordSuffix, files.access)
+	file, info, err := openRegular(files.stem+recordSuffix, files.access)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -127,8 +128,11 @@ func (d *directory) refreshRecord(files *jobFiles) error {
 	return nil
 }
 
-func (d *directory) openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
-	file, err := d.openFile(path, flag)
+// openRegular opens a file that exists. It does not wait for a named pipe, and
+// follows no symbolic link: whoever shares the directory could aim one at any
+// file that we may write.
+func openRegular(path string, access int) (*os.File, fs.FileInfo, error) {
+	file, err := os.OpenFile(path, access|plainFileOnly, 0)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -143,16 +147,25 @@ func (d *directory) openRegular(path string, flag int) (*os.File, fs.FileInfo, e
 	return file, info, nil
 }
 
-// openFile opens a file of the directory. It does not wait for a named pipe, and
-// follows no symbolic link: whoever shares the directory could aim one at any
-// file that we may write.
-func (d *directory) openFile(path string, flag int) (*os.File, error) {
-	f, err := os.OpenFile(path, flag|plainFileOnly, d.perm())
-	if err == nil && flag&os.O_CREATE != 0 {
-		_ = f.Chmod(d.perm()) // against the umask; it fails if another user made the file
+// create makes a file that must not exist yet.
+func (d *directory) create(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, d.perm())
+	if err == nil {
+		_ = f.Chmod(d.perm()) // against the umask; not every file system has modes
 		giveToOwner(f, d.info)
 	}
 	return f, err
+}
+
+// touch makes an empty file, unless it exists.
+func (d *directory) touch(path string) error {
+	f, err := d.create(path)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 // close reports nothing: what had to reach the disk has been flushed.
@@ -232,7 +245,7 @@ func (d *directory) rewrite(files *jobFiles, c Change) (string, error) {
 	}
 	path := files.stem + recordSuffix
 	_ = os.Remove(path + ".new") // a crash may have left it
-	next, err := d.openFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	next, err := d.create(path + ".new")
 	if err != nil {
 		return "", err
 	}
@@ -260,5 +273,8 @@ func syncDirectory(path string) error {
 		return err
 	}
 	defer dir.Close()
-	return dir.Sync()
+	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) { // which says that this file system cannot
+		return err
+	}
+	return nil
 }

@@ -25,9 +25,15 @@ const passingHold = time.Second
 // takeLock takes the job's lock file. It also returns nil without it, if the
 // record is worth another look.
 func (a *attempt) takeLock(ctx context.Context) error {
+	if a.lockWanted.IsZero() {
+		a.lockWanted = time.Now()
+	}
+	if a.view.Revision == "" {
+		_ = a.store.dir.touch(a.store.dir.stem(a.name) + lockSuffix) // for its owner; locking it reports a failure
+	}
 	// A wait that has run out is still a wait, and its error must say so.
 	last, patience := a.view.Record.Last, min(max(a.left(), 1), a.wait)
-	passing := last.State != Running && time.Since(a.began) < passingHold
+	passing := last.State != Running && time.Since(a.lockWanted) < passingHold
 	if passing {
 		patience = 10 * time.Millisecond
 	} else if patience > 0 {

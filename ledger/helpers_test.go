@@ -46,16 +46,18 @@ func openDir(t *testing.T, path string, opts ...ledger.Option) *ledger.Store {
 	return store
 }
 
-func statusOf(t *testing.T, store *ledger.Store, name string) ledger.Status {
+// statusOf returns the status of the job j.
+func statusOf(t *testing.T, store *ledger.Store) ledger.Status {
 	t.Helper()
-	status, err := store.Status(t.Context(), name)
+	status, err := store.Status(t.Context(), "j")
 	require.NoError(t, err)
 	return status
 }
 
-func runsOf(t *testing.T, store *ledger.Store, name string) []ledger.Run {
+// runsOf returns all runs of the job j.
+func runsOf(t *testing.T, store *ledger.Store) []ledger.Run {
 	t.Helper()
-	history, err := store.History(t.Context(), name, 1e6)
+	history, err := store.History(t.Context(), "j", 1e6)
 	require.NoError(t, err)
 	return history.Runs
 }

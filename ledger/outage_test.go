@@ -147,8 +147,8 @@ func TestLostAnswersChangeNothing(t *testing.T) {
 		result := run(a.Job("j", slot(1)), func(context.Context) error { time.Sleep(time.Minute); return errJob })
 		assert.Equal(t, []any{job.Failed, nil}, []any{result.Outcome, result.ReleaseErr})
 		assert.NoError(t, a.Resolve(t.Context(), "j", ledger.Retry))
-		assert.Len(t, runsOf(t, a, "j"), 1)
-		assert.Equal(t, 1, statusOf(t, a, "j").Failures)
+		assert.Len(t, runsOf(t, a), 1)
+		assert.Equal(t, 1, statusOf(t, a).Failures)
 	})
 }
 
@@ -159,7 +159,7 @@ func TestStartThatIsCancelledUsesNoSlot(t *testing.T) {
 		a := s.host("a")
 		_, err := a.Job("j", slot(1)).Acquire(ctx, 0)
 		assert.ErrorIs(t, err, context.Canceled)
-		assert.Empty(t, runsOf(t, a, "j"))
+		assert.Empty(t, runsOf(t, a))
 		assert.NoError(t, run(a.Job("j", slot(1)), succeed).Err)
 	})
 }
@@ -174,7 +174,7 @@ func TestForgottenHolderDoesNotShareItsSuccessorsRun(t *testing.T) {
 			return untilStopped(ctx)
 		})
 		assert.Equal(t, []any{job.Lost, 5 * time.Second}, []any{first.Outcome, first.Ran})
-		assert.NotNil(t, statusOf(t, b, "j").Live)
+		assert.NotNil(t, statusOf(t, b).Live)
 		assert.NoError(t, second.Release(job.Succeeded))
 	})
 }
@@ -187,7 +187,7 @@ func TestServerThatForgets(t *testing.T) {
 		require.NoError(t, run(a.Job("kept", hourly), succeed).Err)
 		require.NoError(t, run(a.Job("j", hourly), succeed).Err)
 		require.ErrorIs(t, run(a.Job("retried", hourly, ledger.Attempts(2)), fail).Err, errJob)
-		before := runsOf(t, a, "j")[0].Token
+		before := runsOf(t, a)[0].Token
 
 		time.Sleep(time.Minute)
 		s.forget("j")
@@ -202,7 +202,7 @@ func TestServerThatForgets(t *testing.T) {
 
 		require.NoError(t, a.Resolve(t.Context(), "j", ledger.Retry))
 		require.NoError(t, run(a.Job("j", hourly), succeed).Err)
-		assert.Greater(t, runsOf(t, a, "j")[0].Token, before)
+		assert.Greater(t, runsOf(t, a)[0].Token, before)
 		time.Sleep(time.Hour)
 		assert.NoError(t, run(a.Job("retried", hourly), succeed).Err, "a later slot is in no doubt")
 	})

@@ -108,7 +108,7 @@ func (l *locker) mayRepeat(runs []Entry) error {
 		return nil
 	}
 	return fmt.Errorf(`%w: %s, attempt %d of %d, %s; to run it again, allow more attempts or resolve the job as "retry"`,
-		ErrSlotFailed, formatSlot(last.Slot), len(runs), l.attempts, last.Outcome)
+		ErrSlotFailed, formatSlot(last.Slot), len(runs), max(len(runs), l.attempts), last.Outcome)
 }
 
 // understood returns an error for a record with a word that a later release may

@@ -97,10 +97,10 @@ func TestHolderThatComesBackRecordsItsOutcome(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *ledgertest.Store) {
 		held := acquire(t, store.Job("j"))
 		time.Sleep(time.Minute)
-		assert.True(t, statusOf(t, store.Store, "j").Undecided)
+		assert.True(t, statusOf(t, store.Store).Undecided)
 		require.NoError(t, store.Freeze(t.Context(), "j")) // which stores the run as unknown
 		assert.ErrorIs(t, held.Release(job.Failed), joblock.ErrLost)
-		status := statusOf(t, store.Store, "j")
+		status := statusOf(t, store.Store)
 		assert.Equal(t, []any{ledger.Failed, 1, false}, []any{status.Runs[0].State, status.Failures, status.Undecided})
 	})
 }
@@ -127,7 +127,7 @@ func TestOldRunsArePrunedAndTheirSlotsStayDone(t *testing.T) {
 	for _, store := range []*ledger.Store{ledgertest.New(t).Store, openDir(t, testkit.Dir(t))} {
 		future := ledger.Slot(time.Now().Add(time.Hour))
 		require.NoError(t, run(store.Job("j", future), succeed).Err)
-		success := statusOf(t, store, "j").LastSuccess
+		success := statusOf(t, store).LastSuccess
 		require.NoError(t, store.AssignAny(t.Context(), "j"))
 		require.ErrorIs(t, run(store.Job("j", slot(2)), fail).Err, errJob)
 		for range 1510 {
@@ -138,7 +138,7 @@ func TestOldRunsArePrunedAndTheirSlotsStayDone(t *testing.T) {
 		require.NoError(t, err)
 		assert.InDelta(t, 1010, len(history.Runs), 10)
 		assert.Len(t, history.Steps, 1)
-		status := statusOf(t, store, "j")
+		status := statusOf(t, store)
 		assert.Equal(t, []any{success, 1511}, []any{status.LastSuccess, status.Failures})
 		for _, done := range []ledger.JobOption{slot(1), slot(2), future} {
 			assert.ErrorIs(t, run(store.Job("j", done), succeed).Err, ledger.ErrSlotDone)
@@ -191,7 +191,7 @@ func TestMistakesAreNeverSkips(t *testing.T) {
 	require.NoError(t, run(store.Job("j"), succeed).Err)
 	assert.ErrorContains(t, store.Handover(t.Context(), "j", "typo"), "has never tried a job")
 	assert.ErrorIs(t, store.Freeze(t.Context(), "typo"), ledger.ErrNoJob)
-	assert.Equal(t, ledger.AnyHost, statusOf(t, store.Store, "j").Gate)
+	assert.Equal(t, ledger.AnyHost, statusOf(t, store.Store).Gate)
 }
 
 func TestWaitersOfOneStoreGoInTurn(t *testing.T) {
@@ -237,6 +237,6 @@ func TestHostThatComesStraightBackWaitsItsTurn(t *testing.T) {
 		synctest.Wait()
 		require.NoError(t, held.Release(job.Succeeded))
 		require.NoError(t, run(store.Job("j"), succeed, job.Wait(job.Forever)).Err)
-		assert.Equal(t, "b", runsOf(t, store.Store, "j")[1].Host)
+		assert.Equal(t, "b", runsOf(t, store.Store)[1].Host)
 	})
 }

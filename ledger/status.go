@@ -73,11 +73,12 @@ const statusRuns = 10
 func (s *Store) Status(ctx context.Context, name string) (status Status, err error) {
 	err = s.useJob(ctx, "status of", name, func(ctx context.Context, name string) error {
 		found, err := s.list(ctx, name, statusRuns+1)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if len(found) == 0 {
+		case len(found) == 0:
 			return ErrNoJob
-		} else if found[0].Err != nil {
+		case found[0].Err != nil:
 			return found[0].Err
 		}
 		status = found[0].status()

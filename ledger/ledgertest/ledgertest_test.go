@@ -47,7 +47,7 @@ func TestAnotherHostTakesOverAfterACrash(t *testing.T) {
 	readToken := func(ctx context.Context) error {
 		token, _ := ledger.Token(ctx)
 		tokens = append(tokens, token)
-		return nil
+		return ctx.Err()
 	}
 	job.Run(t.Context(), store.Job("export"), func(ctx context.Context) error {
 		store.Crash("export")
