@@ -154,7 +154,7 @@ func TestLeaseThatTheServerEnded(t *testing.T) {
 	store := open(t, url, "a", pglock.Lease(shortLease))
 	for _, waits := range []bool{false, true} {
 		r := job.Run(t.Context(), store.Job("job"), func(ctx context.Context) error {
-			sql(t, url, `UPDATE joblock.run SET expires = now() WHERE state = 'running'`) // as when its clock jumps
+			sql(t, url, `UPDATE joblock.run SET expires = started WHERE state = 'running'`) // as when its clock jumps
 			if waits {
 				<-ctx.Done()
 			}

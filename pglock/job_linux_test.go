@@ -16,6 +16,7 @@ import (
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
+	"github.com/joblock/joblock/ledger"
 	"github.com/joblock/joblock/pglock"
 )
 
@@ -151,18 +152,31 @@ func TestPruningKeepsSlotsDoneTheLastSuccessAndTheFailures(t *testing.T) {
 	lastSuccess := status(t, store).Runs[0].Ended
 	sql(t, url, `
 		INSERT INTO joblock.run (job_id, token, slot, host, started, expires, state, outcome)
-		SELECT 1, n, '2026-06-01 12:00Z'::timestamptz + n * interval '1 minute', 'a', now(), now(), 'failed', 'failed' FROM generate_series(3, 1250) n;
-		UPDATE joblock.job SET last_token = 1250;
+		SELECT 1, n, '2026-06-01 12:00Z'::timestamptz + n * interval '1 minute', 'a', now(), now(), 'failed', 'failed' FROM generate_series(3, 2000) n;
+		UPDATE joblock.job SET last_token = 2000;
 		INSERT INTO joblock.host (job_id, name, seen) VALUES (1, 'retired', '2020-01-01')`)
 	_ = ended(t, job.Failed, job.Run(t.Context(), store.Job("job"), fail))
 
 	assert.Equal(t, "1003", sql(t, url, `SELECT count(*) FROM joblock.run`))
 	s := status(t, store)
-	assert.Equal(t, []any{lastSuccess, 1249, 1}, []any{s.LastSuccess, s.Failures, len(s.Hosts)})
-	for _, slot := range []pglock.JobOption{future, pglock.Slot(noon.Add(3 * time.Minute)), pglock.Slot(noon.Add(250 * time.Minute)), pglock.Slot(noon.Add(251 * time.Minute))} {
+	assert.Equal(t, []any{lastSuccess, 1999, 1}, []any{s.LastSuccess, s.Failures, len(s.Hosts)})
+	for _, slot := range []pglock.JobOption{future, pglock.Slot(noon.Add(3 * time.Minute)), pglock.Slot(noon.Add(1000 * time.Minute)), pglock.Slot(noon.Add(1001 * time.Minute))} {
 		assert.ErrorIs(t, outcome(t, job.Skipped, store.Job("job", slot)), pglock.ErrSlotDone)
 	}
 	succeeds(t, store.Job("job", pglock.Slot(noon.AddDate(0, 0, 1))))
+}
+
+// A host with the first release prunes in a transaction of its own.
+func TestChangeDecidedBeforeAPruningIsRefused(t *testing.T) {
+	url := database(t)
+	succeeds(t, open(t, url, "a").Job("job"))
+	backend := testkit.Must(pglock.OpenBackend(t.Context(), url))
+	defer backend.Close()
+	seen := testkit.Must(backend.Load(t.Context(), "job"))
+	sql(t, url, `UPDATE joblock.job SET pruned_through = '2026-06-01 12:00Z'`)
+	now, err := backend.Save(t.Context(), ledger.Change{Job: "job", Kind: ledger.StepChange, Revision: seen.Revision, Record: seen.Record})
+	assert.ErrorIs(t, err, ledger.ErrConflict)
+	assert.Equal(t, noon, now.Record.PrunedThrough.UTC())
 }
 
 func TestOnlyAWaiterMakesHoldersNotify(t *testing.T) {

@@ -23,8 +23,9 @@ const (
 	// stateOfJob is a text that differs whenever a job's gate or last run does, but for a renewal.
 	stateOfJob = `concat_ws(' ', job.id, job.gate, job.executor, job.last_token, last.token, last.nonce, last.state, last.decision)`
 
-	// revisionOfJob is a [ledger.Snapshot]'s Revision.
-	revisionOfJob = `CASE WHEN job.last_token > 0 THEN concat_ws(' ', ` + stateOfJob + `, extract(epoch FROM last.expires)) ELSE '' END`
+	// revisionOfJob is a [ledger.Snapshot]'s Revision. It also changes with a renewal,
+	// and when a host with the first release prunes, which it does apart from any run.
+	revisionOfJob = `CASE WHEN job.last_token > 0 THEN concat_ws(' ', ` + stateOfJob + `, extract(epoch FROM last.expires), extract(epoch FROM job.pruned_through)) ELSE '' END`
 
 	// runColumns are those of a run called "last", in the order of runFields.
 	runColumns = `coalesce(last.token, 0), coalesce(last.nonce, 0), coalesce(last.state, ''), coalesce(last.outcome, ''), coalesce(last.decision, ''),

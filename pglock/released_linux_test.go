@@ -3,6 +3,7 @@ package pglock_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -147,16 +148,21 @@ func agree(first, rival host) {
 	rival.expect("run job true", 0, `assigned to`)
 }
 
-// contend has both hosts go for the same slots. A directory is the witness that
-// a run is alone, and another that its slot has had no run.
+// contend has two processes of each host go for the same slots, and for some of
+// their own. A directory is the witness that a run is alone, and another that its
+// slot has had no run.
 func contend(old, upgraded host) {
-	const slots = 25
-	dir := testkit.Dir(old)
+	const shared, own = 12, 4
+	dir, hosts := testkit.Dir(old), []host{old, upgraded, old, upgraded}
 	var group sync.WaitGroup
-	for i, h := range []host{old, upgraded, old, upgraded} {
+	for i, h := range hosts {
 		group.Go(func() {
-			for n := range slots {
-				slot := noon.Add(time.Duration((n+i/2*slots/2)%slots) * time.Hour).Format(time.RFC3339)
+			for n := range shared + own {
+				at := noon.Add(time.Duration(n) * time.Hour)
+				if n%4 == 0 {
+					at = at.Add(time.Duration(i) * time.Minute)
+				}
+				slot := at.Format(time.RFC3339)
 				cmd := h.command("run", "--standby", "--slot", slot, "job", "sh", "-c", `mkdir inside "$0" && sleep 0.02 && rmdir inside`, slot)
 				cmd.Dir = dir
 				out, err := cmd.CombinedOutput()
@@ -165,5 +171,5 @@ func contend(old, upgraded host) {
 		})
 	}
 	group.Wait()
-	assert.Equal(old, fmt.Sprint(slots, " 2"), sql(old.T, old.url, `SELECT count(*) || ' ' || count(DISTINCT host) FROM joblock.run WHERE state = 'ok'`))
+	assert.Len(old, testkit.Must(os.ReadDir(dir)), shared+own*len(hosts))
 }
