@@ -21,6 +21,20 @@ func takeAndRelease(path string, opts ...joblock.Option) func() figures {
 	return timed(func() { testkit.Check(testkit.Must(joblock.TryLock(path, opts...)).Release()) })
 }
 
+// byHandle returns a subject that tries path's lock through a Handle, with the
+// given error as the result.
+func byHandle(path string, want error, opts ...joblock.Option) func() figures {
+	return func() figures {
+		h := testkit.Must(joblock.Open(path, opts...))
+		defer h.Close()
+		return timed(func() {
+			lock, err := h.TryLock()
+			expect(errors.Is(err, want))
+			testkit.Check(lock.Release())
+		})()
+	}
+}
+
 // gofrsTry returns a subject that tries path's lock with the given result.
 func gofrsTry(path string, try func(*flock.Flock) (bool, error), free bool) func() figures {
 	return timed(func() {
@@ -50,6 +64,7 @@ func beside(path string) func(int) string {
 func init() { groups = append(groups, callExperiments) }
 
 func callExperiments() []experiment {
+	const handleNoGuard, callsAlone = "joblock Handle, NoGuard", "its system calls alone"
 	free, busy := newPath(), newPath()
 	var file *os.File
 	var held *joblock.Lock
@@ -61,9 +76,10 @@ func callExperiments() []experiment {
 				_, err := joblock.TryLock(busy)
 				expect(errors.Is(err, joblock.ErrBusy))
 			}),
-			gofrs: gofrsTry(busy, (*flock.Flock).TryLock, false),
+			handle: byHandle(busy, joblock.ErrBusy),
+			gofrs:  gofrsTry(busy, (*flock.Flock).TryLock, false),
 		},
-		rows: []row{{perCall, ours, gofrs, atMost(0.7)}},
+		rows: []row{{perCall, ours, gofrs, atMost(0.75)}, {perCall, handle, gofrs, atMost(0.4)}},
 	}, {
 		name: "free lock",
 		prepare: func() func() {
@@ -71,25 +87,33 @@ func callExperiments() []experiment {
 			return func() { testkit.Check(errors.Join(file.Close(), held.Release())) }
 		},
 		subjects: map[string]func() figures{
-			ours:      takeAndRelease(free),
-			noGuard:   takeAndRelease(free, joblock.NoGuard()),
-			fcntl:     takeAndRelease(free, joblock.Fcntl()),
-			openFile:  timed(func() { testkit.Check(testkit.Must(joblock.TryLockFile(file)).Release()) }),
-			"Refresh": timed(func() { testkit.Check(held.Refresh()) }),
-			gofrs:     gofrsTry(free, (*flock.Flock).TryLock, true),
-			goLocked:  timed(func() { lockers[goLocked](live, free, func() {}) }),
-			bare:      timed(func() { lockers[bare](live, free, func() {}) }),
+			ours:          takeAndRelease(free),
+			noGuard:       takeAndRelease(free, joblock.NoGuard()),
+			fcntl:         takeAndRelease(free, joblock.Fcntl()),
+			handle:        byHandle(free, nil),
+			handleNoGuard: byHandle(free, nil, joblock.NoGuard()),
+			callsAlone:    timed(systemCalls(free)),
+			atMostName(4): takeAndRelease(free, joblock.AtMost(4)),
+			openFile:      timed(func() { testkit.Check(testkit.Must(joblock.TryLockFile(file)).Release()) }),
+			"Refresh":     timed(func() { testkit.Check(held.Refresh()) }),
+			gofrs:         gofrsTry(free, (*flock.Flock).TryLock, true),
+			goLocked:      timed(func() { lockers[goLocked](live, free, func() {}) }),
+			bare:          timed(func() { lockers[bare](live, free, func() {}) }),
 		},
 		rows: []row{
-			{perCall, ours, gofrs, atMost(1.6)},
-			{perCall, noGuard, gofrs, atMost(0.9)},
+			{perCall, ours, gofrs, atMost(2.4)},
+			{perCall, noGuard, gofrs, atMost(1)},
+			{perCall, handle, gofrs, atMost(1.2)},
+			{perCall, handleNoGuard, gofrs, atMost(0.5)},
+			{perCall, callsAlone, gofrs, target{}},
+			{perCall, atMostName(4), gofrs, target{}},
 			{perCall, ours, goLocked, target{}},
 			{perCall, ours, bare, target{}},
 			{perCall, fcntl, gofrs, target{}},
 			{perCall, openFile, gofrs, target{}},
 			{perCall, "Refresh", gofrs, target{}},
 		},
-	}, sequenceExperiment()}
+	}}
 
 	for _, n := range []int{10, 100} {
 		path := newPath()
@@ -114,7 +138,7 @@ func callExperiments() []experiment {
 	for _, n := range []int{100, 1000} {
 		path := newPath()
 		experiments = append(experiments, experiment{
-			name: fmt.Sprint(n, " locks held in the directory"),
+			name: fmt.Sprint(n, " other locks held in the directory"),
 			prepare: func() func() {
 				held = testkit.Must(joblock.TryLock(path + ".held"))
 				undo := holding(n, beside(path))

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"sync"
@@ -21,6 +22,13 @@ const (
 )
 
 func init() {
+	// watchers waits for each of many files, and says when it gets one.
+	roles["watchers"] = func(args []string) {
+		for i := range testkit.Must(strconv.Atoi(args[1])) {
+			go lockers[ours](live, beside(args[0])(i), func() { fmt.Println(time.Now().UnixNano()) })
+		}
+		testkit.Hear()
+	}
 	// crowd has goroutines wait for files, and reports what that costs.
 	roles["crowd"] = func(args []string) {
 		waiters, files := testkit.Must(strconv.Atoi(args[2])), testkit.Must(strconv.Atoi(args[3]))
@@ -35,8 +43,13 @@ func init() {
 		time.Sleep(1500 * time.Millisecond)
 		used := memory() - before
 
+		// Long enough for every waiter on many files to reach its slow poll.
+		window := time.Second
+		if files > 1 && args[0] == ours {
+			window = 8 * time.Second
+		}
 		start, cpu := time.Now(), cpuTime()
-		time.Sleep(time.Second)
+		time.Sleep(window)
 		idle := 100 * float64(cpuTime()-cpu) / float64(time.Since(start))
 		threads := testkit.Threads()
 
@@ -44,6 +57,32 @@ func init() {
 		release()
 		group.Wait()
 		fmt.Println(threads, used/1024/float64(waiters), idle, micros(time.Since(start))/float64(waiters))
+	}
+}
+
+// oneRelease measures hand-offs of single files to another process, which has a
+// goroutine waiting for each of them. Most of those have no thread.
+func oneRelease(files int) func() figures {
+	return func() figures {
+		path := beside(newPath())
+		locks := make([]*joblock.Lock, files)
+		for i := range locks {
+			locks[i] = testkit.Must(joblock.TryLock(path(i), joblock.NoGuard()))
+			defer locks[i].Release()
+		}
+		waiters := start(testkit.Self("watchers", path(0), strconv.Itoa(files)))
+		defer waiters.stop()
+		time.Sleep(time.Second)
+		order := rand.Perm(files)
+		return sampled(100, func() time.Duration {
+			nap(2 * time.Millisecond)
+			released := time.Now()
+			testkit.Check(locks[order[0]].Release())
+			order = order[1:]
+			var got int64
+			waiters.scan(&got)
+			return time.Unix(0, got).Sub(released)
+		})
 	}
 }
 
@@ -80,6 +119,10 @@ func crowdExperiments() []experiment {
 	}, {
 		name:     "5,000 waiters on 5,000 files",
 		subjects: map[string]func() figures{ours: crowd(ours, 5000, 5000), gofrs10: crowd(gofrs10, 5000, 5000)},
-		rows:     []row{{corePercent, ours, "", atMost(15)}, {corePercent, ours, gofrs10, target{}}, {drainUS, ours, gofrs10, target{}}},
+		rows:     []row{{corePercent, ours, "", atMost(3)}, {corePercent, ours, gofrs10, target{}}, {drainUS, ours, gofrs10, target{}}},
+	}, {
+		name:     "one release among 5,000 waiters on 5,000 files",
+		subjects: map[string]func() figures{ours: oneRelease(5000)},
+		rows:     []row{{medianUS, ours, "", atMost(2000)}, {p99US, ours, "", target{}}},
 	}}
 }

@@ -23,6 +23,7 @@ type locker func(ctx context.Context, path string, inside func())
 const (
 	ours     = "joblock"
 	noGuard  = "joblock NoGuard"
+	handle   = "joblock Handle"
 	bare     = "bare flock(2)"
 	gofrs    = "gofrs/flock"
 	gofrs1   = "gofrs/flock, 1 ms"

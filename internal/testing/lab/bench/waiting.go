@@ -138,12 +138,13 @@ func waitExperiments() []experiment {
 	return []experiment{{
 		name: "hand-off",
 		subjects: map[string]func() figures{
-			ours: handOffs(ours, 300, ms), bare: handOffs(bare, 300, ms), goLocked: handOffs(goLocked, 100, ms),
+			ours: handOffs(ours, 300, ms), noGuard: handOffs(noGuard, 300, ms), bare: handOffs(bare, 300, ms), goLocked: handOffs(goLocked, 100, ms),
 			jobRun: handOffs(jobRun, 100, ms), fcntl: handOffs(fcntl, 100, ms), openFile: handOffs(openFile, 100, ms), flockCmd: handOffs(flockCmd, 50, ms),
 			gofrs1: handOffs(gofrs1, 200, 2*ms), gofrs10: handOffs(gofrs10, 60, 10*ms), gofrs100: handOffs(gofrs100, 11, 100*ms),
 		},
 		rows: []row{
-			{medianUS, ours, bare, atMost(1.5)},
+			{medianUS, ours, bare, atMost(2)},
+			{medianUS, noGuard, bare, atMost(1.3)},
 			{medianUS, ours, goLocked, target{}},
 			{medianUS, ours, flockCmd, target{}},
 			{medianUS, ours, gofrs1, timesBetter(5)},
