@@ -1,7 +1,8 @@
 // Package joblock keeps two runs of a job from overlapping, with a lock on a
 // file.
 //
-//	lock, err := joblock.TryLock("/run/lock/myapp/report.lock", joblock.CreateDir())
+//	path := os.ExpandEnv("$HOME/.local/state/myapp/report.lock")
+//	lock, err := joblock.TryLock(path, joblock.CreateDir())
 //	if errors.Is(err, joblock.ErrBusy) {
 //		return nil // the last run is still going
 //	} else if err != nil {
@@ -9,16 +10,18 @@
 //	}
 //	defer lock.Release()
 //
-// The package job adds what a scheduled job needs around that: a time limit,
-// signals, exit codes and a log record.
+// [LockContext] waits for the lock instead, and [Open] is for a lock that is taken
+// again and again. [Shared] and [AtMost] let several holders in. [Inspect] says who
+// holds a lock. The package job adds what a scheduled job needs around a lock: a
+// time limit, signals, exit codes and a log record.
 //
 // # Promises
 //
 //   - Each acquisition has its own [Lock]. Goroutines exclude each other as
 //     processes do. There is no re-entry, upgrade or downgrade.
 //   - [ErrBusy] means contention and nothing else.
-//   - A call that fails leaves no descriptor, goroutine, queued request or late
-//     grant behind.
+//   - A call that fails leaves no descriptor, goroutine or queued request of its
+//     own behind, and is not granted the lock later.
 //   - A lock lasts until [Lock.Release] or the end of the process, however that
 //     comes. There are no stale locks.
 //   - The lock file is never truncated, written or removed, and children get
@@ -30,20 +33,42 @@
 // # The guard
 //
 // A file lock belongs to the file, not to its name, so removing the lock file
-// would let the next run lock a new one. On Linux a holder also marks the name
-// in its directory, and other users of this package then stay out. The guard
+// would let the next run lock a new one. On Linux the guard prevents that. A
+// holder sets two marks, which are small locks on directories that the kernel
+// clears when the holder dies. Other users of this package then stay out.
 //
-//   - does not stop other tools until the next [Lock.Refresh];
-//   - needs permission to read the directory, and ends if that is removed;
-//   - does not reach other NFS clients;
+// One mark is on the lock file's directory. It covers the removal, renaming or
+// replacement of the file, for every user who can read that directory. The other
+// is on the root directory. It covers the removal or renaming of any directory on
+// the path and the repointing of a symlink in it, among processes that have the
+// same user and mount namespace and spell the path alike. The guard
+//
+//   - does not stop other tools, such as flock(1), until the next [Lock.Refresh];
+//   - does not reach other clients of a network file system;
 //   - does not see a second name made by a hard link or by case folding.
+//
+// # Waiting, and signals
+//
+// On Linux a waiter sleeps in the kernel. To end that sleep when the context ends,
+// the package sends SIGURG to the sleeping thread, as the Go runtime does for its
+// own purposes. If the program ignores SIGURG, SIGPROF follows 10 ms later. Neither
+// does harm, but [os/signal.Notify] with no list of signals receives the SIGURG,
+// and a CPU profile may gain a sample.
+//
+// A wait that cannot have a thread, such as one for a place under [AtMost], wakes
+// on an inotify event. The process then has one inotify descriptor and a goroutine
+// that reads it, until 50 ms after the last such wait.
+//
+// In a [testing/synctest] bubble a wait polls on the fake clock. It notices a
+// release within 25 ms of that clock, or a thousandth of the time that it has
+// waited if that is more, and always within a second.
 //
 // # Other systems
 //
-//   - On macOS and the BSDs a wait polls, and there is no guard, [Fcntl] or
-//     [Inspect].
-//   - On Windows the lock is LockFileEx and a wait polls. A held file cannot be
-//     removed. Directories, [Fcntl], [Inspect] and [Lock.Inherit] are
-//     unsupported.
+//   - On macOS and the BSDs a wait polls, and there is no guard, [Fcntl],
+//     [Priority] or [Inspect].
+//   - Windows has none of those either, and no [Lock.Inherit] or lock on a
+//     directory. The lock is LockFileEx, a wait polls, and a held file cannot be
+//     removed.
 //   - Where there is no flock(2), every call fails with [errors.ErrUnsupported].
 package joblock
