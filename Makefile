@@ -1,39 +1,45 @@
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-MODULES = . pglock internal/testing/lab
+MODULES = . pglock redislock examples/replicas internal/testing/lab
 LINT_VERSION = v2.13.2
 LINT = $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Solaris has no flock.
 TARGETS = darwin/arm64 freebsd/amd64 netbsd/amd64 openbsd/amd64 dragonfly/amd64 illumos/amd64 \
 	solaris/amd64 windows/amd64 linux/386 linux/arm64
 SEED = 1
+ACQUISITIONS = 1000000
 
-.PHONY: test soak bench test-nfs test-windows lint cross tidy
+.PHONY: test soak bench test-platforms test-postgres test-windows lint cross tidy
 
-# The second line runs the code of macOS and the BSDs. The third runs one package
-# at a time, so that a small machine does not cost a test its lease.
+# The second line runs the code of macOS and the BSDs. The next two run one
+# package at a time, so that a small machine does not cost a test its lease.
 test:
 	go test $(RACE) ./...
 	go test $(RACE) -tags joblock_portable . ./job ./locktest ./dotlock
 	go -C pglock test $(RACE) -p 1 -parallel 4 ./...
+	go -C redislock test $(RACE) -p 1 -parallel 4 ./...
+	go -C examples/replicas test $(RACE) ./...
 	go -C internal/testing/lab test $(RACE) ./...
 
 soak:
-	go -C internal/testing/lab test -v -count=1 -timeout 2h ./soak -acquisitions 1000000 -seed $(SEED)
+	go -C internal/testing/lab test -v -count=1 -timeout 8h ./soak -acquisitions $(ACQUISITIONS) -seed $(SEED)
 
 bench:
-	@scripts/need procmail postgresql util-linux
+	@scripts/need procmail postgresql pgbouncer redis-server util-linux
 	@go -C internal/testing/lab run ./bench $(ARGS)
 
-test-nfs:
-	scripts/test-nfs
+test-platforms:
+	scripts/test-platforms
+
+test-postgres:
+	scripts/test-postgres
 
 test-windows:
 	scripts/test-windows
 
 lint: $(LINT)
 	for m in $(MODULES); do (cd $$m && go build ./... && go vet ./... && $(LINT) run) || exit; done
-	$(LINT) run --build-tags nfs,joblock_portable
+	$(LINT) run --build-tags platforms,joblock_portable
 	GOOS=windows $(LINT) run
 
 $(LINT):
@@ -44,7 +50,7 @@ cross:
 		echo "$$t $$m"; GOOS=$${t%/*} GOARCH=$${t#*/} sh -c "go -C $$m build ./... && go -C $$m vet ./..." || exit; \
 	done; done
 
-# The last line shows that pglock builds with the root version that it requires.
+# The last line shows that each module builds with the root version that it requires.
 tidy:
 	for m in $(MODULES); do scripts/from-clone go -C $$m mod tidy -diff || exit; done
-	scripts/from-clone go -C pglock build ./...
+	for m in pglock redislock; do scripts/from-clone go -C $$m build ./... || exit; done
