@@ -16,7 +16,7 @@ type Status struct {
 
 	// Holders are the live processes that have the lock, oldest first. A held
 	// lock has none if they are out of sight: on another NFS client, in another
-	// PID namespace, or another user's that the kernel does not name.
+	// container, hidden by hidepid, or another user's that the kernel does not name.
 	Holders []Holder
 }
 
@@ -28,7 +28,7 @@ type Holder struct {
 	// Since is when the lock was taken, if this package took it. It is when
 	// the process started for other programs, for a lock taken with NoGuard
 	// outside the package job, and for another user's process unless the
-	// caller is root.
+	// caller is root. It is zero if the file system did not keep the time.
 	Since time.Time
 
 	Shared bool
@@ -43,13 +43,17 @@ type Holder struct {
 // An error means that Inspect cannot tell, and says why. It cannot
 //
 //   - on systems other than Linux ([errors.ErrUnsupported]);
+//   - where there is no /proc/locks, as in gVisor or under systemd's ProcSubset;
 //   - if it finds no holder, but one could be out of its sight: outside the
-//     container that it runs in, or on another machine that mounts a network
-//     file system other than NFS.
+//     container that it runs in, or behind FUSE or a network file system other
+//     than NFS;
+//   - on btrfs or an overlay, if another user's process has locked a file with
+//     the same inode number and the caller is not root.
 //
 // It sees the holder of a removed file only through the guard. While the process
-// that took the lock still has it, Inspect may leave out one that inherited it:
-// if that one moved its descriptor, or if process IDs have gone full circle.
+// that took the lock still has it, Inspect may leave out a process that inherited
+// it: one that has moved the descriptor to another number, or that got a lower
+// process ID than the taker's after the kernel's IDs wrapped around.
 func Inspect(path string) (Status, error) {
 	found, err := inspect.Path(path, inspect.Heirs)
 	if err != nil {

@@ -79,11 +79,7 @@ func TryLock(f *sys.File, kind sys.Kind) error {
 	if f.SMB {
 		return tryLockSMB(f, kind)
 	}
-	err := sys.TryLock(f, kind)
-	if kind.Fcntl && err == unix.EINVAL {
-		return fmt.Errorf("this kernel or sandbox has no record locks that belong to an open file (F_OFD_SETLK): %w", errors.ErrUnsupported)
-	}
-	return err
+	return sys.TryLock(f, kind)
 }
 
 // Confirm returns an error if f's lock no longer keeps a file server's other

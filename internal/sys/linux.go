@@ -3,6 +3,8 @@
 package sys
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -27,13 +29,20 @@ func recordLock(fd FD, operation int) error {
 	if operation&unix.LOCK_NB != 0 {
 		command = unix.F_OFD_SETLK
 	}
-	return unix.FcntlFlock(uintptr(fd), command, &lock)
+	return Range(fd, command, &lock)
 }
 
 // Range is fcntl(2) for a byte-range lock.
 func Range(fd FD, command int, lock *unix.Flock_t) error {
-	return retry(func() error { return unix.FcntlFlock(uintptr(fd), command, lock) })
+	err := retry(func() error { return unix.FcntlFlock(uintptr(fd), command, lock) })
+	if err == unix.EINVAL {
+		return errNoRecordLocks
+	}
+	return err
 }
+
+// errNoRecordLocks is what EINVAL means for a well-formed lock, as in gVisor.
+var errNoRecordLocks = fmt.Errorf("this kernel or sandbox has no record locks that belong to an open file (F_OFD_SETLK): %w", errors.ErrUnsupported)
 
 // Fstatfs describes the file system of an open file.
 func Fstatfs(fd FD) (stat unix.Statfs_t, err error) {

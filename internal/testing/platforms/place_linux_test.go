@@ -20,10 +20,10 @@ import (
 type place struct {
 	Here    string
 	There   string // Here as a second client sees it, on a network file system
-	NoFcntl bool
-	NoModes bool // so nothing marks a dotlock.Dir as ours
-	NoAge   bool // a holder's age cannot be seen
-	Stalls  bool // when takers crowd round a dotlock
+	NoFcntl bool   // nor Priority
+	NoModes bool   // so nothing marks a dotlock.Dir as ours
+	NoAge   bool   // a holder's age cannot be seen
+	Stalls  bool   // when takers crowd round a dotlock
 }
 
 // paths returns one new path, as each client sees it.

@@ -59,6 +59,9 @@ func exclusiveAndShared(t *testing.T, p place) {
 	if p.NoFcntl {
 		here, _ := p.paths(t)
 		assert.ErrorIs(t, try(here, joblock.Fcntl()), errors.ErrUnsupported)
+		locktest.Hold(t, here, joblock.Shared())
+		_, err := joblock.LockContext(t.Context(), here, joblock.Priority(), joblock.Timeout(testkit.Patience))
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}
 }
 
