@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
@@ -62,7 +63,15 @@ func TestMisusedCommand(t *testing.T) {
 	locktest.Hold(t, path) // it is free
 }
 
+// needWorkers skips a test where only a command's first process is known.
+func needWorkers(t *testing.T) {
+	if terminal, err := os.Open("/dev/tty"); err == nil && terminal.Close() == nil && !sys.Linux {
+		t.Skip("in a terminal, this build does not know a command's workers")
+	}
+}
+
 func TestCancellingStopsTheCommandsChildren(t *testing.T) {
+	needWorkers(t)
 	life := testkit.Path(t)
 	out, theirOut, err := os.Pipe()
 	require.NoError(t, err)

@@ -46,6 +46,7 @@ func TestLostOutputIsAnError(t *testing.T) {
 }
 
 func TestOneWriterGetsBothStreamsInOrder(t *testing.T) {
+	needWorkers(t)
 	var out strings.Builder
 	cmd := exec.Command("sh", "-c", "cat; echo 2 >&2; { sleep 0.02; echo 3; } &")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("1\n"), &out, &out

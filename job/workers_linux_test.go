@@ -30,6 +30,7 @@ func init() {
 }
 
 func TestRunLastsUntilItsWorkersHaveEnded(t *testing.T) {
+	needWorkers(t)
 	for _, prefix := range []string{"", withoutTag, withoutPipe} {
 		dir := testkit.Dir(t)
 		// Each worker hands over to the next and exits, which a single look would miss.
@@ -42,6 +43,7 @@ func TestRunLastsUntilItsWorkersHaveEnded(t *testing.T) {
 }
 
 func TestWorkersOfAKilledShellAreStopped(t *testing.T) {
+	needWorkers(t)
 	cmd, line := script(t, `sh -c 'trap "" TERM; echo $$; kill -9 $PPID; exec sleep 600' & wait`)
 	run(t.Context(), job.File(testkit.Path(t)), job.Command(cmd), job.Grace(20*time.Millisecond)).is(t, job.Failed, 137)
 	assert.False(t, alive(line()))
