@@ -68,9 +68,9 @@ type members interface {
 // handle for the whole.
 type process struct {
 	identity
-	handling
-	orphan bool // it is a worker whose parent has gone
-	deaf   bool // Ctrl-C does not reach it, or it ignores that
+	handling      //nolint:nolintlint,unused // it is empty except on Linux
+	orphan   bool // it is a worker whose parent has gone
+	deaf     bool // Ctrl-C does not reach it, or it ignores that
 }
 
 // Start starts cmd. An error is a [*StartError]. Call [Tree.Finish] at the end.
