@@ -86,7 +86,7 @@ func runCommand(ctx context.Context, cmd *exec.Cmd) error {
 		} else if err != nil {
 			return err
 		}
-		if !proctree.IsFirstProcessOnly(ctx) {
+		if !proctree.IsFirstProcessOnly(ctx) && !hasOtherPlaces(s.held) {
 			options.Locks = append(options.Locks, s.lock)
 		}
 	}

@@ -50,7 +50,7 @@ func (f *file) Acquire(ctx context.Context, patience time.Duration) (Held, error
 	}
 	path := f.spelling()
 	lock, err := joblock.TryLock(path, f.opts...)
-	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(path, f.config.Kind) {
+	if errors.Is(err, joblock.ErrBusy) && inspect.Inherited(path, f.config.PathKind()) {
 		return nil, fmt.Errorf("this process inherited the lock on %s, so %w; remove the flock(1) or the other wrapper that starts it", f.path, proctree.ErrOwnLock)
 	}
 	if errors.Is(err, joblock.ErrBusy) && patience > 0 {
@@ -91,6 +91,13 @@ func (h heldFile) recordAge() {
 	if f := h.File(); f != nil {
 		stamp.Set(sys.FD(f.Fd()), h.since)
 	}
+}
+
+// hasOtherPlaces reports whether held is one of several places under
+// [joblock.AtMost]. Its command may then wait for another without waiting for itself.
+func hasOtherPlaces(held Held) bool {
+	h, ok := held.(heldFile)
+	return ok && h.file.config.AtMost > 1
 }
 
 func (heldFile) Context(ctx context.Context) context.Context { return ctx }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/cli"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/job"
@@ -19,11 +20,12 @@ import (
 
 // flockArgs is the command line of joblock flock.
 type flockArgs struct {
-	kind                                  sys.Kind
-	unlock, close, noFork, mkdir, verbose bool
-	help, version                         bool
-	wait, limit, grace, overdue           time.Duration
-	conflictCode                          exitCode
+	kind                                            sys.Kind
+	unlock, close, noFork, mkdir, priority, verbose bool
+	help, version                                   bool
+	wait, limit, grace, overdue                     time.Duration
+	counting                                        []joblock.Option // from --at-most and --max-waiters
+	conflictCode                                    exitCode
 
 	path       string
 	command    []string // nil for the form with a descriptor
@@ -77,6 +79,12 @@ func (a *flockArgs) define(flags *pflag.FlagSet) (nonblock *bool) {
 	flags.Var((*seconds)(&a.grace), "grace", "kill a command that has not ended `TIME` after it was asked to")
 	flags.Var((*seconds)(&a.overdue), "overdue", "on giving up, complain and exit with 75 if the lock has been held for over `TIME`")
 	flags.BoolVar(&a.mkdir, "mkdir", false, "make the lock file's directory if it is missing")
+	count := func(name, usage string, option func(int) joblock.Option) {
+		flags.Var(countFunc(func(n int) { a.counting = append(a.counting, option(n)) }), name, usage)
+	}
+	count("at-most", "let up to `N` holders in at once", joblock.AtMost)
+	count("max-waiters", "give up at once if `N` are waiting already", joblock.MaxWaiters)
+	flags.BoolVar(&a.priority, "priority", false, "keep new shared holders out while waiting")
 	flags.BoolVarP(&a.help, "help", "h", false, "print this help")
 	flags.BoolVarP(&a.version, "version", "V", false, "print the version")
 	flags.SetNormalizeFunc(unabbreviate(flags))
@@ -131,54 +139,16 @@ func (a *flockArgs) checkCombination(flags *pflag.FlagSet) error {
 			return cli.Usagef("--%s does not go with --no-fork, which leaves no process to see to it", name)
 		}
 	}
-	for _, name := range []string{"limit", "grace", "overdue", "mkdir"} {
+	for _, name := range []string{"limit", "grace", "overdue", "mkdir", "at-most", "max-waiters", "priority"} {
 		if a.command == nil && flags.Changed(name) {
 			return cli.Usagef("--%s needs a file and a command, not a descriptor", name)
 		}
 	}
-	if a.overdue > 0 && a.wait == job.Forever {
-		return cli.Usagef("--overdue needs --nonblock or --timeout, since it acts when the wait is given up")
+	if a.overdue > 0 && a.wait == job.Forever && !flags.Changed("max-waiters") {
+		return cli.Usagef("--overdue needs --nonblock, --timeout or --max-waiters, since it acts when the wait is given up")
 	}
 	return nil
 }
-
-// seconds is a time that is written as flock(1) takes it, or with units.
-type seconds time.Duration
-
-func (s *seconds) Set(text string) error {
-	text = strings.TrimSpace(text)
-	d, err := time.ParseDuration(text)
-	if n, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && n >= 0 {
-		if d, err = job.Forever, nil; n < job.Forever.Seconds() {
-			d = time.Duration(n * float64(time.Second))
-		}
-	}
-	if *s = seconds(d); err != nil || d < 0 {
-		return errors.New("not a time")
-	}
-	return nil
-}
-
-func (s *seconds) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return time.Duration(*s).String()
-}
-
-func (*seconds) Type() string { return "time, such as 2.5 or 1h30m" }
-
-type exitCode uint8
-
-func (c *exitCode) Set(text string) error {
-	n, err := strconv.ParseUint(strings.TrimPrefix(strings.TrimSpace(text), "+"), 10, 8)
-	*c = exitCode(n)
-	return err
-}
-
-func (c *exitCode) String() string { return strconv.Itoa(int(*c)) }
-
-func (*exitCode) Type() string { return "exit code, from 0 to 255" }
 
 func moduleVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -135,6 +135,13 @@ func (f flocks) testAdditions(t *testing.T) {
 		"the guard":      {`$F L -c 'rm L; echo >up; read _ <go' & read _ <up; $F -n L true; echo $?; echo >go`, "1"},
 		"a deploy": {`mkdir v1 v2; ln -s v1 now; (cd now; $F L -c 'echo >../up; read _ <../go') & read _ <up
 			ln -sfn v2 now; (cd now; $F -n L true); echo $?; echo >go`, "1"},
+		"--at-most": {`for form in "" -F; do $F $form --at-most 2 L -c 'echo >up; read _ <&5' 5<>go & cat up >/dev/null; done
+			$F -n --at-most 2 L true; echo $?; $F -n --at-most 3 L echo third; state; echo >go; $F --at-most 2 L echo next; echo >go`, "1 third held next"},
+		"--at-most within itself": {`$F --at-most 2 L $F --at-most 2 L $F -w .01 -E 9 --at-most 2 L true 2>&1; echo $?`, "9"},
+		"--max-waiters": {`exec 9>L; flock 9; $F --max-waiters 1 L echo once 9>&- & until grep -q -- "-> .* $! " /proc/locks; do sleep 0.01; done
+			$F --max-waiters 1 -E 7 L echo twice 9>&-; echo $?; flock -u 9; wait`, "7 once"},
+		"--priority": {`exec 9>L; flock -s 9; $F --priority L echo writer 9>&- & while $F -sn L true 9>&-; do :; done
+			echo shut; flock -u 9; wait`, "shut writer"},
 		"--mkdir":         {`$F --mkdir a/b/L echo in`, "in"},
 		"--fcntl":         {`exec 8>L 9>L; $F --fcntl 8; $F --fcntl -n 9; echo $?; $F --fcntl -n L true; echo $?; state`, "1 1 free"},
 		"--close, killed": {`$F -o L -c 'echo $$ >up; exec sleep 600' & read pid <up; kill -9 $!; gone $pid; state`, "free"},
@@ -163,7 +170,14 @@ func (f flocks) testMessages(t *testing.T) {
 		`$F --limit soon L true`:                     `--limit needs a valid time, such as 2.5 or 1h30m.* 64$`,
 		`$F --limit 1 9`:                             `--limit needs a file and a command.* 64$`,
 		`$F -F --limit 1 L true`:                     `--limit does not go with --no-fork.* 64$`,
-		`$F --overdue 1h L true`:                     `--overdue needs --nonblock or --timeout.* 64$`,
+		`$F --overdue 1h L true`:                     `--overdue needs --nonblock, --timeout.* 64$`,
+		`$F --at-most 0 L true`:                      `--at-most takes 1 to 1024 64$`,
+		`$F --at-most two L true`:                    `--at-most needs a valid number.* 64$`,
+		`$F --max-waiters -1 L true`:                 `--max-waiters takes 0 to 1024 64$`,
+		`$F -s --at-most 2 L true`:                   `--shared lets any number in and --at-most only some.* 64$`,
+		`$F -s --priority L true`:                    `--priority .* does not go with --shared 64$`,
+		`$F --at-most 2 9`:                           `--at-most needs a file and a command.* 64$`,
+		`$F --at-most 2 /dev/null true`:              `need a lock on a regular file.* 64$`,
 		`$F --verbose L true`:                        `^joblock: getting lock took 0\.\d{6} seconds joblock: executing true 0$`,
 		held + `$F --verbose -n L true`:              `^joblock: failed to get lock 1$`,
 		held + `$F -n -E 0 --overdue 1h L true`:      `^0$`,
@@ -184,6 +198,12 @@ func (f flocks) testExclusion(t *testing.T) {
 		done
 		wait; flock L wc -l <runs`
 	assert.Equal(t, "40", flockScript(t, f.ours, script))
+
+	const counted = `
+		mkdir inside
+		for i in $(seq 24); do $F --at-most 3 L -c 'mkdir inside/$$; sleep 0.02; ls inside | wc -l >>counts; rmdir inside/$$' & done
+		wait; wc -l <counts; awk '$1 > 3' counts`
+	assert.Equal(t, "24", flockScript(t, f.ours, counted))
 }
 
 // Two lines fire in the same moment, and the first to start waits for the other's verdict.

@@ -7,16 +7,23 @@ import (
 	"time"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/internal/cli"
 	"github.com/joblock/joblock/internal/inspect"
 	"github.com/joblock/joblock/job"
 )
 
 // locker returns the lock that the arguments name.
-func (a *flockArgs) locker() job.Locker {
-	if a.unlock || isOnlyForFlock(a.path) {
-		return plainLocker{a}
+func (a *flockArgs) locker() (job.Locker, error) {
+	opts := a.counting
+	if a.priority {
+		opts = append(opts, joblock.Priority())
 	}
-	var opts []joblock.Option
+	if a.unlock || isOnlyForFlock(a.path) {
+		if len(opts) > 0 {
+			return nil, cli.Usagef("--at-most, --max-waiters and --priority need a lock on a regular file or a directory")
+		}
+		return plainLocker{a}, nil
+	}
 	if a.kind.Shared {
 		opts = append(opts, joblock.Shared())
 	}
@@ -26,7 +33,7 @@ func (a *flockArgs) locker() job.Locker {
 	if a.mkdir {
 		opts = append(opts, joblock.CreateDir())
 	}
-	return job.File(a.path, opts...)
+	return job.File(a.path, opts...), nil
 }
 
 // isOnlyForFlock reports whether path is one that flock(1) locks and the library
