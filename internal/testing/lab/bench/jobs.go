@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/joblock/joblock"
-	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
@@ -59,14 +57,11 @@ func build(dir string) func() string {
 
 const (
 	jobRun  = "job.Run"
-	dotFile = "dotlock.File"
-	dotDir  = "dotlock.Dir"
 	addedUS = "µs more than the lock"
 )
 
 func init() {
 	lockers[jobRun] = withJob(func(path string) job.Locker { return job.File(path) })
-	lockers[dotFile] = withJob(func(path string) job.Locker { return dotlock.File(path) })
 }
 
 func init() { groups = append(groups, jobExperiments) }
@@ -91,17 +86,11 @@ func jobExperiments() []experiment {
 			}),
 		},
 		rows: []row{{perCall, "locktest", flockCmd, target{}}, {perCall, "locktest, ten at once", "locktest", target{}}},
-	}, {
-		name: "dotlock hand-off",
-		subjects: map[string]func() figures{dotFile: func() figures {
-			return handOff(dotFile, newPath(), 20, 60*time.Millisecond, 25*time.Millisecond)
-		}},
-		rows: []row{{medianUS, dotFile, "", target{}}, {p99US, dotFile, "", atMost(50_000)}},
 	}}
 	for _, n := range []int{100, 1000} {
 		experiments = append(experiments, inspectExperiment(n))
 	}
-	return append(experiments, dotlockExperiment("on disk", scratch, 1000), dotlockExperiment("on disk", scratch, 10_000), dotlockExperiment("on tmpfs", "/dev/shm", 1000))
+	return experiments
 }
 
 var buildJoblock = build("cmd/joblock")
@@ -204,34 +193,5 @@ func inspectExperiment(processes int) experiment {
 			{perCall, "Inspect, Fcntl", lslocks, goal},
 			{medianUS, "Inspect, flock(1), after a pause", restedLslocks, goal},
 		},
-	}
-}
-
-func dotlockExperiment(where, parent string, files int) experiment {
-	var path string
-	const script, alone = "lockfile(1), rm(1)", "lockfile(1), unlink(2)"
-	return experiment{
-		name: fmt.Sprint("free dotlock ", where, ", ", files, " files"),
-		prepare: func() func() {
-			dir := testkit.Must(os.MkdirTemp(parent, "bench"))
-			path = filepath.Join(dir, "job.lock")
-			for i := range files {
-				testkit.Check(os.WriteFile(beside(path)(i), nil, 0o644))
-			}
-			return func() { testkit.Check(os.RemoveAll(dir)) }
-		},
-		subjects: map[string]func() figures{
-			dotFile: func() figures { return timed(runs(dotlock.File(path), job.Succeeded))() },
-			dotDir:  func() figures { return timed(runs(dotlock.Dir(path), job.Succeeded))() },
-			script: func() figures {
-				take, free := command("lockfile", "-r", "0", path), command("rm", "-f", path)
-				return timed(func() { take(); free() })()
-			},
-			alone: func() figures {
-				take := command("lockfile", "-r", "0", path)
-				return timed(func() { take(); testkit.Check(os.Remove(path)) })()
-			},
-		},
-		rows: []row{{perCall, dotFile, script, timesBetter(10)}, {perCall, dotFile, alone, target{}}, {perCall, dotDir, script, timesBetter(10)}},
 	}
 }
