@@ -74,6 +74,7 @@ func TestKillsRunNoSlotTwiceAndLoseNoRun(t *testing.T) {
 		cmd.Stderr = os.Stderr
 		output := testkit.Must(cmd.StdoutPipe())
 		require.NoError(t, cmd.Start())
+		t.Cleanup(func() { _ = cmd.Process.Kill() })
 		for lines, event, n := bufio.NewReader(output), "", 0; ; {
 			first := event == ""
 			if _, err := fmt.Fscanln(lines, &event, &n); err != nil {

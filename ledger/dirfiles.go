@@ -42,6 +42,9 @@ func (d *directory) write(ctx context.Context, stem string, fn func(*jobFiles) e
 func (d *directory) withFiles(ctx context.Context, stem string, open func(stem string) (*jobFiles, error), kind sys.Kind, fn func(*jobFiles) error) (err error) {
 	for files := d.kept.take(stem); ; files = nil {
 		if files == nil {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			if files, err = open(stem); err != nil {
 				return err
 			}

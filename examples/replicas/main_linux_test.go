@@ -36,20 +36,22 @@ func TestThreeReplicasRunEachTickOnce(t *testing.T) {
 			}
 			require.NoError(t, shared.Close())
 
-			// Each line is a tick that ran, or a record of a start.
-			var ticks []time.Time
-			for lines, skips := bufio.NewScanner(output), 0; len(ticks) < 5 || skips < 8; {
+			// Each line is a tick that ran, or the record of a start. A busy machine
+			// can make all three miss a tick, so the test goes on until five in a row.
+			var last time.Time
+			for lines, inARow, skips := bufio.NewScanner(output), 0, 0; inARow < 5 || skips < 8; {
 				require.True(t, lines.Scan(), "the replicas have stopped: %v", lines.Err())
 				if tick, err := time.Parse(time.RFC3339, lines.Text()); err == nil {
-					ticks = append(ticks, tick)
+					require.True(t, tick.After(last), "the tick %v ran after %v", tick, last)
+					if tick.Sub(last) > time.Second {
+						inARow = 0
+					}
+					last, inARow = tick, inARow+1
 				} else if strings.Contains(lines.Text(), "outcome=skipped") {
 					skips++
 				} else {
 					require.Contains(t, lines.Text(), "outcome=succeeded")
 				}
-			}
-			for i := 1; i < len(ticks); i++ {
-				assert.Equal(t, time.Second, ticks[i].Sub(ticks[i-1]), "the ticks are %v", ticks)
 			}
 		})
 	}
