@@ -36,7 +36,7 @@ func parseDSN(dsn string) (*pgxpool.Config, error) {
 	if strings.Contains(dsn, "://") && strings.Contains(strings.Join(places, ""), "@") {
 		return nil, errMalformed
 	}
-	settings := append(places, c.User, c.KerberosSpn, c.KerberosSrvName)
+	settings := append([]string{c.User, c.KerberosSpn, c.KerberosSrvName}, places...)
 	for name, value := range c.RuntimeParams {
 		if strings.ContainsAny(name, "@: ") {
 			return nil, errMalformed

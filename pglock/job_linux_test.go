@@ -163,7 +163,7 @@ func TestPruningKeepsSlotsDoneTheLastSuccessAndTheFailures(t *testing.T) {
 	for _, slot := range []pglock.JobOption{future, pglock.Slot(noon.Add(3 * time.Minute)), pglock.Slot(noon.Add(1000 * time.Minute)), pglock.Slot(noon.Add(1001 * time.Minute))} {
 		assert.ErrorIs(t, outcome(t, job.Skipped, store.Job("job", slot)), pglock.ErrSlotDone)
 	}
-	succeeds(t, store.Job("job", pglock.Slot(noon.AddDate(0, 0, 1))))
+	succeeds(t, store.Job("job", pglock.Slot(noon.AddDate(0, 0, 2))))
 }
 
 // A host with the first release prunes in a transaction of its own.
