@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/joblock/joblock/internal/cli"
@@ -63,7 +64,8 @@ func run(in invocation) error {
 		return err
 	}
 
-	locker := lazyLocker{in: in, name: name, lease: o.lease, opts: startOptions}
+	locker := &lazyLocker{in: in, name: name, lease: o.lease, opts: startOptions}
+	runnerOptions = append(runnerOptions, job.Report(func(job.Result) { locker.close() }))
 	job.Main(locker, func(ctx context.Context) error {
 		cmd := exec.Command(command[0], command[1:]...)
 		cmd.Stdin, cmd.Env = os.Stdin, append(os.Environ(), variables(ctx, strings.ToUpper(in.program))...)
@@ -158,25 +160,33 @@ func variables(ctx context.Context, prefix string) []string {
 }
 
 // lazyLocker opens the store within the run, so that a failure to do so has a log
-// record and an exit code like any other failure of the lock. The store stays open
-// until the process exits.
+// record and an exit code like any other failure of the lock.
 type lazyLocker struct {
 	in    invocation
 	name  string
 	lease time.Duration
 	opts  []ledger.JobOption
+	store atomic.Pointer[ledger.Store] // nil until it is open
 }
 
-func (l lazyLocker) String() string {
+// close hangs up in good order. A server logs a connection that just breaks off.
+func (l *lazyLocker) close() {
+	if store := l.store.Load(); store != nil {
+		_ = store.Close() // the run is on record by now
+	}
+}
+
+func (l *lazyLocker) String() string {
 	return fmt.Sprintf("%s:%.512s", l.in.program, strings.TrimSpace(l.name))
 }
 
-func (l lazyLocker) Acquire(ctx context.Context, wait time.Duration) (job.Held, error) {
+func (l *lazyLocker) Acquire(ctx context.Context, wait time.Duration) (job.Held, error) {
 	began := time.Now()
 	store, err := l.in.openWithin(ctx, wait, ledger.Lease(l.lease))
 	if err != nil {
 		return nil, err
 	}
+	l.store.Store(store)
 	if wait != 0 && wait != job.Forever {
 		wait = max(wait-time.Since(began), time.Nanosecond) // zero would make it a try
 	}
