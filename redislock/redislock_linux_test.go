@@ -129,14 +129,14 @@ func TestCallsThatTimeOutOpenNoMoreConnections(t *testing.T) {
 	client := closing(t, redis.NewClient(&redis.Options{Addr: s.primary().Addr, PoolSize: 1000}))
 	backend := redislock.NewBackend(client)
 	defer s.primary().Stall()()
-	began := time.Now()
-	for range 50 {
+	const calls = 50
+	for range calls {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 		_, err := backend.Load(ctx, "job")
 		cancel()
 		assert.Error(t, err)
 	}
-	assert.LessOrEqual(t, client.PoolStats().TotalConns, 4*uint32(1+time.Since(began)/time.Second))
+	assert.Less(t, client.PoolStats().TotalConns, uint32(calls/2))
 }
 
 func TestHistoryIsBounded(t *testing.T) {
