@@ -83,12 +83,7 @@ func TestPerm(t *testing.T) {
 // asNobody makes cmd, which runs this test binary, run as another user.
 func asNobody(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
 	t.Helper()
-	testkit.NeedRoot(t)
-	binary := filepath.Join(testkit.Dir(t), "test")
-	require.NoError(t, exec.Command("install", "-m755", cmd.Path, binary).Run())
-	cmd.Path, cmd.Dir = binary, "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-	return cmd
+	return testkit.AsUser(t, testkit.Nobody, cmd)
 }
 
 func TestAnotherUsersLockFile(t *testing.T) {

@@ -81,9 +81,3 @@ func oldest(path string, kind sys.Kind) (Holder, error) {
 	}
 	return Holder{}, cmp.Or(err, errOutOfSight)
 }
-
-// Oldest is Blocker, for callers that have yet to move.
-func Oldest(path string, kind sys.Kind) (holder string, since time.Time) {
-	sighting := Blocker(path, kind)
-	return sighting.Holder, sighting.Since
-}

@@ -14,7 +14,9 @@ import (
 // wait and Inspect.
 const Linux = true
 
-func descriptorPath(fd FD) (string, bool) { return "/proc/self/fd/" + strconv.Itoa(fd), true }
+// DescriptorPath returns a path that leads to fd's file whatever has become of its
+// name, on a system that has one.
+func DescriptorPath(fd FD) (string, bool) { return "/proc/self/fd/" + strconv.Itoa(fd), true }
 
 // recordLock is flock(2) in terms of a whole-file OFD lock.
 func recordLock(fd FD, operation int) error {

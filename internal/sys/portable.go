@@ -6,4 +6,5 @@ package sys
 // wait and Inspect.
 const Linux = false
 
-func descriptorPath(FD) (string, bool) { return "", false }
+// DescriptorPath reports that this system has no path for a descriptor.
+func DescriptorPath(FD) (string, bool) { return "", false }

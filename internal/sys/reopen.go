@@ -22,7 +22,7 @@ func control(f *os.File, fn func(FD) (FD, error)) (fd FD, err error) {
 // lock, so two takers would both get in.
 func Reopen(f *os.File, access Access) (FD, error) {
 	return control(f, func(theirs FD) (FD, error) {
-		if path, ok := descriptorPath(theirs); ok {
+		if path, ok := DescriptorPath(theirs); ok {
 			// ENOENT means that /proc is not mounted.
 			if fd, err := Open(path, access); !errors.Is(err, os.ErrNotExist) {
 				return fd, err

@@ -1,3 +1,5 @@
+//go:build unix
+
 package testkit
 
 import (
@@ -28,6 +30,11 @@ func AsUser(t testing.TB, uid uint32, cmd *exec.Cmd) *exec.Cmd {
 		require.NoError(t, exec.Command("cp", cmd.Path, program).Run())
 	}
 	require.NoError(t, os.Chmod(program, 0o755))
+	if testing.CoverMode() != "" { // the user cannot write where the go command collects coverage
+		counters := Dir(t)
+		require.NoError(t, os.Chmod(counters, 0o777))
+		cmd.Env = append(cmd.Environ(), "GOCOVERDIR="+counters)
+	}
 	cmd.Path, cmd.Args[0], cmd.Dir = program, program, "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	return cmd
