@@ -4,11 +4,16 @@ package joblock_test
 
 import (
 	"fmt"
+	"os/exec"
 	"strconv"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/job"
 )
 
 func init() {
@@ -47,5 +52,21 @@ func TestInspectWhileOtherLocksComeAndGo(t *testing.T) {
 		testkit.Start(t, asNobody(t, testkit.Self("monitor", held))).Expect("map[true <nil>:100]")
 		testkit.Start(t, asNobody(t, testkit.Self("monitor", free))).Expect("map[false <nil>:100]")
 		churn.Kill()
+	}
+}
+
+func TestSkipNamesAnotherToolBesideManyLocks(t *testing.T) {
+	path := testkit.Path(t)
+	for i := range 500 {
+		take(t, path+strconv.Itoa(i), "")
+	}
+	for _, descriptor := range []string{"9", "77"} { // a usual one, and not
+		script := "exec " + descriptor + `>"$0"; flock ` + descriptor + "; echo held; read _; true"
+		shell := testkit.Start(t, exec.Command(testkit.Need(t, "bash"), "-c", script, path)).Expect("held")
+		var busy *job.BusyError
+		_, err := job.File(path).Acquire(t.Context(), 0)
+		require.ErrorAs(t, err, &busy)
+		assert.Equal(t, fmt.Sprintf("pid %d (bash)", shell.PID()), busy.Holder)
+		shell.Finish()
 	}
 }

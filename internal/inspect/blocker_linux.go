@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,34 @@ func signedHolder(path string, kind sys.Kind) (holder Holder, found bool) {
 		return Holder{}, false
 	}
 	return describe(signature.PID, kind, descriptors, nil)
+}
+
+// usualDescriptors are where flock(1), scripts and small programs have a lock.
+var usualDescriptors = []int{3, 4, 5, 6, 7, 8, 9, 200}
+
+// holderAmongManyLocks looks for an exclusive holder without the kernel's table,
+// if that is long: the time to read it grows with the square of its length.
+func holderAmongManyLocks(path string, kind sys.Kind) (holder Holder, found bool) {
+	if !proc.ManyLocks() {
+		return Holder{}, false
+	}
+	t, err := locate(path)
+	if err != nil {
+		return Holder{}, false
+	}
+	everyone, _ := proc.PIDs(0) // after an error the table is read after all
+	glance := survey{target: t, processes: map[int]process{}}
+	glance.read(everyone, usualDescriptors)
+	maps.DeleteFunc(glance.processes, func(_ int, p process) bool { return p.signs == nil })
+
+	holders := survey{target: t, processes: map[int]process{}}
+	holders.read(slices.Collect(maps.Keys(glance.processes)), nil)
+	for _, h := range holders.status(nil, nil).Holders {
+		if h.Fcntl == kind.Fcntl && !h.Shared {
+			return h, true
+		}
+	}
+	return Holder{}, false
 }
 
 func anyFile(_, _ uint64) bool { return true }

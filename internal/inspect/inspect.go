@@ -73,6 +73,9 @@ func oldest(path string, kind sys.Kind) (Holder, error) {
 			return holder, nil
 		}
 	}
+	if holder, found := holderAmongManyLocks(path, kind); found {
+		return holder, nil
+	}
 	status, err := Path(path, Takers)
 	for _, h := range status.Holders {
 		if h.Fcntl == kind.Fcntl && (!h.Shared || !kind.Shared) {

@@ -21,3 +21,5 @@ func signedHolder(string, sys.Kind) (Holder, bool) { return Holder{}, false }
 
 // Awaited cannot tell, and reports that nobody waits.
 func Awaited(files []sys.File) []bool { return make([]bool, len(files)) }
+
+func holderAmongManyLocks(string, sys.Kind) (Holder, bool) { return Holder{}, false }

@@ -27,6 +27,17 @@ func Locks() (locks []Lock, whole bool, err error) {
 // Requests is like Locks for the locks that processes are asleep waiting for.
 func Requests() (requests []Lock, whole bool, err error) { return listed("->") }
 
+// ManyLocks reports whether the table has more than about a thousand lines.
+func ManyLocks() bool {
+	fd, err := unix.Open("/proc/locks", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	_, err = io.CopyN(io.Discard, fdReader(fd), 64<<10)
+	return err == nil
+}
+
 // listed returns the locks on the table's lines that start with prefix.
 func listed(prefix string) (locks []Lock, whole bool, err error) {
 	var lines []tableLine
