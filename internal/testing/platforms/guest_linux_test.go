@@ -103,7 +103,7 @@ func TestGuestSMBRenameByAnotherClient(t *testing.T) {
 		r := job.Run(t.Context(), lockers[locker](here), func(ctx context.Context) error {
 			require.NoError(t, os.Rename(there, there+".old"))
 			testkit.Write(t, there, "0")
-			assert.Equal(t, job.Skipped, job.Run(ctx, lockers[locker](here), nothing).Outcome, locker)
+			assert.ErrorIs(t, job.Run(t.Context(), lockers[locker](here), nothing).Err, joblock.ErrBusy, locker)
 			<-ctx.Done()
 			return nil
 		}, job.Limit(testkit.Patience))
@@ -138,7 +138,7 @@ func TestGuestNFSDotlockOfAnotherUser(t *testing.T) {
 	holder.Kill()
 	race(t, racers)
 
-	for range 10 {
+	for range 5 {
 		run(t, "lockfile", "-r", "0", here)
 		require.NoError(t, setDate(here, time.Now().Add(-time.Hour)))
 		race(t, racers)

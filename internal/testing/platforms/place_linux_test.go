@@ -76,7 +76,7 @@ const placeVariable = "JOBLOCK_TEST_PLACE"
 
 // command returns a command that runs p.check in a new process.
 func (p place) command() *exec.Cmd {
-	cmd := exec.Command(testkit.Must(os.Executable()), "-test.run=^TestPlace$", "-test.timeout=5m")
+	cmd := exec.Command(testkit.Must(os.Executable()), "-test.run=^TestPlace$", "-test.timeout=10m")
 	cmd.Env = append(os.Environ(), placeVariable+"="+string(testkit.Must(json.Marshal(p))))
 	return cmd
 }

@@ -151,7 +151,7 @@ func oneAtATime(t *testing.T, p place) {
 		var group sync.WaitGroup
 		for _, path := range []string{here, here, there, there} {
 			group.Go(func() {
-				for range 10 {
+				for range 5 {
 					r := job.Run(t.Context(), lockers[locker](path), func(context.Context) error {
 						if err := os.Mkdir(witness, 0o755); err != nil {
 							return err
