@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -176,7 +177,7 @@ func TestBadDirectories(t *testing.T) {
 	testkit.Write(t, file, "")
 	for _, path := range []string{"", file, filepath.Join(file, "below")} {
 		_, err := ledger.Dir(path)
-		assert.ErrorContains(t, err, "directory")
+		assert.ErrorContains(t, err, cmp.Or(path, "is empty"))
 	}
 }
 
