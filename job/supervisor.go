@@ -53,17 +53,27 @@ func supervise(ctx context.Context, r *run, held Held, waited time.Duration) *su
 		s.setLimit(r.limit)
 	}
 
-	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.startKeeping(context.WithoutCancel(ctx))
+	return s
+}
+
+// startKeeping has keep run beside the job until stopKeeping. A job that is over
+// within keepAfter is spared the goroutine, which would be a quarter of its cost.
+func (s *supervisor) startKeeping(ctx context.Context) {
+	const keepAfter = time.Millisecond
+	ctx, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
+	keep := func() {
+		defer close(stopped)
+		s.keep(ctx)
+	}
+	timer := time.AfterFunc(keepAfter, keep)
 	s.stopKeeping = func() {
-		stop()
+		if stop(); timer.Stop() {
+			keep()
+		}
 		<-stopped
 	}
-	go func() {
-		defer close(stopped)
-		s.keep(keeping)
-	}()
-	return s
 }
 
 func (s *supervisor) setLimit(limit time.Duration) {
