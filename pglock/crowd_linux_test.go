@@ -76,7 +76,10 @@ func crowd(t *testing.T, direct, url string, hosts, limit int) {
 	defer first.finish()
 	for host := range hosts {
 		group.Go(func() {
-			store, err := pglock.Open(t.Context(), url, pglock.Host(strconv.Itoa(host)))
+			// The deadline has Open wait for room on a server that the others fill as they arrive.
+			ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+			defer cancel()
+			store, err := pglock.Open(ctx, url, pglock.Host(strconv.Itoa(host)))
 			if !assert.NoError(t, err) {
 				return
 			}
@@ -88,7 +91,7 @@ func crowd(t *testing.T, direct, url string, hosts, limit int) {
 		})
 	}
 	testkit.Until(t, "all wait", func() bool {
-		tried, _ := trySQL(t, direct, `SELECT count(*) FROM joblock.host`) // they may fill the server as they arrive
+		tried, _ := trySQL(t, direct, `SELECT count(*) FROM joblock.host`)
 		return tried == strconv.Itoa(hosts+1)
 	})
 	untilSQL(t, direct, fmt.Sprintf(`SELECT (%s) <= %d`, countConnections, limit), "t")

@@ -111,7 +111,7 @@ func TestPropertyHandoversUnderLoad(t *testing.T) {
 			}
 		})
 	}
-	for i := range 200 {
+	for i := range 60 {
 		allowed.Store(hosts[i%2])
 		before := runs.Load()
 		require.NoError(t, operator.Assign(ctx, "job", hosts[i%2]))

@@ -35,7 +35,7 @@ const (
 	// times what the look took, so that as many waiting hosts keep one connection
 	// busy between them, and they slow down when the server does.
 	crowdedPauseFactor = 200
-	longestPause       = 20 * time.Second
+	longestPause       = 5 * time.Second
 )
 
 // watcher wakes all the waiters of a store from one connection. It looks at their
