@@ -57,9 +57,11 @@ func TestGuestFlockAndFcntlConflict(t *testing.T) {
 
 // Linux's SMB client gives like opens of a file one handle at the server, and
 // closing any of them frees that handle's locks.
-func TestGuestOtherProgramsLeaveAnSMBLockAlone(t *testing.T) {
+func TestGuestOtherOpensLeaveAnSMBLockAlone(t *testing.T) {
 	here, there := smb.paths(t)
+	testkit.Write(t, here, "")
 	locktest.Hold(t, here)
+	assert.ErrorIs(t, try(here), joblock.ErrBusy)
 	_ = exec.Command("cat", here).Run() // the lock may forbid reading
 	assert.Error(t, exec.Command("flock", "-n", here, "true").Run())
 	assert.ErrorIs(t, try(there), joblock.ErrBusy)
@@ -136,6 +138,13 @@ func TestGuestNFSDotlockOfAnotherUser(t *testing.T) {
 		assert.Equal(t, "skipped", r.try())
 	}
 	holder.Kill()
+
+	// They take over one at a time through this file, whose name is a stored format.
+	turn := locktest.Hold(t, filepath.Dir(here)+"/.joblock-88380413dd8dc0e1", joblock.Perm(0o666))
+	for _, r := range racers {
+		require.Equal(t, "skipped", r.try())
+	}
+	turn.Kill()
 	race(t, racers)
 
 	for range 5 {

@@ -3,17 +3,21 @@
 package platforms
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock"
+	"github.com/joblock/joblock/dotlock"
 	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
 )
 
@@ -43,6 +47,21 @@ func Test32BitProgramOnExt4(t *testing.T) {
 	cmd.Path = filepath.Join(testkit.Dir(t), "test")
 	run(t, "env", "GOARCH=386", "CGO_ENABLED=0", "go", "test", "-c", "-tags", "platforms", "-o", cmd.Path)
 	requirePass(t, cmd)
+}
+
+// After the clock was set back, all of a lock's times are in the future.
+func TestDotlockFromBeforeTheClockWasSetBack(t *testing.T) {
+	image := format(t, "mkfs.ext4", 16)
+	tomorrow := fmt.Sprint("@", time.Now().Add(24*time.Hour).Unix())
+	for _, request := range []string{"mkdir job.lock", "set_inode_field job.lock mtime " + tomorrow, "set_inode_field job.lock ctime " + tomorrow} {
+		run(t, "debugfs", "-w", "-R", request, image)
+	}
+	path := mount(t, "mount", "-o", "loop", image) + "/job.lock"
+	require.True(t, testkit.Must(os.Stat(path)).ModTime().After(time.Now()))
+
+	lock := dotlock.Dir(path, dotlock.TTL(100*time.Millisecond))
+	assert.Equal(t, job.Skipped, job.Run(t.Context(), lock, nothing).Outcome)
+	assert.NoError(t, job.Run(t.Context(), lock, nothing, job.Wait(testkit.Patience)).Err)
 }
 
 func TestDotlockThroughTwoBindfsMounts(t *testing.T) {
