@@ -2,7 +2,7 @@
 // lockfile(1), dotlockfile(1) or mkdir: the lock is held while something exists
 // at its path. Use it to exclude such scripts, and [job.File] otherwise.
 //
-//	job.Main(dotlock.File("/var/tmp/report.lock", dotlock.TTL(time.Hour)), sendReport)
+//	job.Main(dotlock.File("/var/lib/myapp/report.lock", dotlock.TTL(time.Hour)), sendReport)
 //
 // A holder touches its lock twice a second, so that no script finds it stale,
 // and keeps a flock(2) on it, so that this package can tell a dead holder from a
@@ -11,8 +11,9 @@
 // These locks and those of the root package do not exclude each other. Give
 // them different paths: an ordinary lock file stays, and so would block here.
 //
-// Windows is unsupported, and so is any place where flock(2) does not reach
-// every host: [Dir] on NFS and SMB, and mounts of those without locks.
+// Windows is unsupported. So are [Dir] on NFS and SMB, and mounts of those without
+// locks, since there a flock does not reach other hosts. On FUSE and in gVisor it
+// may not either, so a takeover there first watches the lock for three seconds.
 package dotlock
 
 import (
@@ -46,7 +47,7 @@ type Option func(*locker)
 
 // TTL takes over another program's lock once nobody has touched it for longer
 // than d, like lockfile -l. The default, zero, never does. A live holder that
-// uses this package is never taken over, and a dead one at once.
+// uses this package is never taken over, and a dead one whatever d is.
 func TTL(d time.Duration) Option {
 	return func(l *locker) {
 		if l.ttl = d; d < 0 {

@@ -160,8 +160,12 @@ func TestLiveHolderIsNeverRobbed(t *testing.T) {
 		if kind == "file" {
 			assert.Error(t, exec.Command(testkit.Need(t, "lockfile"), "-r", "0", "-l", "60", "-s", "0", path).Run())
 		}
-		if sys.Linux {
-			var busy *job.BusyError
+		var busy *job.BusyError
+		if !sys.Linux {
+			require.ErrorAs(t, outcome(t, job.Skipped, kinds[kind](path), job.Overdue(time.Hour)), &busy)
+			assert.Zero(t, busy.Since, "a touch is not its start")
+			assert.Error(t, busy.SinceErr)
+		} else {
 			require.ErrorAs(t, outcome(t, job.Stuck, kinds[kind](path), job.Overdue(time.Since(started))), &busy, "touching does not hide its age")
 			assert.Contains(t, busy.Holder, fmt.Sprint("pid ", holder.PID()))
 		}

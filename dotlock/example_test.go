@@ -34,6 +34,6 @@ func ExampleDir() {
 }
 
 func ExampleFile() {
-	// In place of: lockfile -r 0 -l 3600 /var/tmp/report.lock && { report; rm -f /var/tmp/report.lock; }
-	job.Main(dotlock.File("/var/tmp/report.lock", dotlock.TTL(time.Hour)), job.Command(exec.Command("report")))
+	// In place of: lockfile -r 0 -l 3600 /var/lib/myapp/report.lock && { report; rm -f /var/lib/myapp/report.lock; }
+	job.Main(dotlock.File("/var/lib/myapp/report.lock", dotlock.TTL(time.Hour)), job.Command(exec.Command("report")))
 }
