@@ -82,8 +82,8 @@ func makeDirectory(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := lockpath.Parent(path)
-	if parent != path {
+	parent := lockpath.Parent(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	if parent != "" { // or it is a drive that does not exist
 		if err := makeDirectory(parent); err != nil {
 			return err
 		}

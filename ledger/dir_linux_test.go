@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -63,14 +65,15 @@ func countSlots(args []string) {
 func TestKillsRunNoSlotTwiceAndLoseNoRun(t *testing.T) {
 	t.Parallel()
 	rounds := 1000
-	if testing.Short() {
+	// The race detector makes each round ten times as slow, and has one goroutine to watch.
+	if build, ok := debug.ReadBuildInfo(); testing.Short() || ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		rounds = 100
 	}
 	dir, random := testkit.Dir(t), rand.New(rand.NewPCG(1, 2))
 	store := openDir(t, dir)
 	began, finished, checked, latest := map[int]bool{}, map[int]bool{}, 0, 1
 	for round := 1; round <= rounds; round++ {
-		cmd := testkit.Self("count", dir, fmt.Sprint(max(1, latest-1)))
+		cmd := testkit.Self("count", dir, fmt.Sprint(latest))
 		cmd.Stderr = os.Stderr
 		output := testkit.Must(cmd.StdoutPipe())
 		require.NoError(t, cmd.Start())
@@ -221,7 +224,7 @@ func TestOnlyAChangeIsFlushed(t *testing.T) {
 }
 
 func TestPermissions(t *testing.T) {
-	dir := filepath.Join(testkit.Dir(t), "new", "ledger")
+	dir := filepath.Join(testkit.Dir(t), ".local", "state", "joblock", "ledger")
 	require.NoError(t, run(openDir(t, dir).Job("j"), succeed).Err)
 	for file, want := range map[string]os.FileMode{"": 0o700, "j.lock": 0o600, "j.record": 0o600, "j.tally": 0o600} {
 		assert.Equal(t, want, testkit.Must(os.Stat(filepath.Join(dir, file))).Mode().Perm(), file)

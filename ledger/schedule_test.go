@@ -117,6 +117,7 @@ func randomField(random *rand.Rand, low, high int, likely ...int) modelField {
 // if the time on the wall matches. Any other runs for each wall time that has been
 // reached or passed since the latest one so far.
 func TestPropertyScheduleAgreesWithAModelOfCron(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(6, 7))
 	zones := []string{"UTC", "Europe/Oslo", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "America/Havana", "Asia/Kolkata", "Antarctica/Troll"}
 	slotsSeen := 0
