@@ -49,12 +49,33 @@ func eachSubject(t *testing.T, test func(t *testing.T, name string, at site, acq
 	}
 }
 
+// A berth runs one process after another. Each is cleaned up when the next starts:
+// by the end of a long test its ID would belong to someone else.
+type berth struct {
+	testing.TB
+	cleanup func()
+}
+
+func newBerth(t *testing.T) *berth {
+	b := &berth{TB: t, cleanup: func() {}}
+	t.Cleanup(func() { b.cleanup() })
+	return b
+}
+
+func (b *berth) Cleanup(f func()) { b.cleanup = f }
+
+func (b *berth) start(role string, args ...string) *testkit.Process {
+	b.cleanup()
+	return testkit.Start(b, testkit.Self(role, args...))
+}
+
 func TestSoak(t *testing.T) {
 	eachSubject(t, func(t *testing.T, name string, at site, acquisitions int) {
 		w := openWitness(at.witness())
 		random := rand.New(rand.NewPCG(*seed, 1))
 		var (
 			workers                            [processes]*testkit.Process
+			berths                             [processes]*berth
 			generations                        [processes]uint64
 			generation                         uint64
 			kills, killedInside, stops, checks int
@@ -62,7 +83,7 @@ func TestSoak(t *testing.T) {
 		spawn := func(seat int) {
 			generation++
 			generations[seat] = generation
-			workers[seat] = testkit.Start(t, testkit.Self("worker", name, string(at), fmt.Sprint(seat, generation, *seed))).Expect("ready")
+			workers[seat] = berths[seat].start("worker", name, string(at), fmt.Sprint(seat, generation, *seed)).Expect("ready")
 		}
 		// victim picks a holder half of the time, if there is one.
 		victim := func() int {
@@ -74,6 +95,7 @@ func TestSoak(t *testing.T) {
 			return random.IntN(processes)
 		}
 		for seat := range workers {
+			berths[seat] = newBerth(t)
 			spawn(seat)
 		}
 
@@ -100,8 +122,10 @@ func TestSoak(t *testing.T) {
 			if kills++; w.holds(seat, generations[seat]) {
 				killedInside++
 			}
-			workers[seat].Hangup()
 			spawn(seat)
+			if kills%5000 == 0 {
+				t.Logf("so far %d acquisitions, %d overlaps, %d kills", w.acquisitions.Load(), w.overlaps.Load(), kills)
+			}
 		}
 		for _, p := range workers {
 			p.Finish()
@@ -137,10 +161,13 @@ func TestRaceForAFreeLock(t *testing.T) {
 			t.Skip("TestSoak shows its overlaps")
 		}
 		random := rand.New(rand.NewPCG(*seed, 2))
-		spawn := func() *testkit.Process { return testkit.Start(t, testkit.Self("racer", name, string(at))) }
-		racers := make([]*testkit.Process, processes)
+		var (
+			racers [processes]*testkit.Process
+			berths [processes]*berth
+		)
 		for i := range racers {
-			racers[i] = spawn()
+			berths[i] = newBerth(t)
+			racers[i] = berths[i].start("racer", name, string(at))
 		}
 		rounds := acquisitions / 100
 		for round := range rounds {
@@ -159,9 +186,7 @@ func TestRaceForAFreeLock(t *testing.T) {
 			require.Len(t, winners, 1, "round %d", round)
 			for i, p := range racers {
 				if i == winners[0] && random.IntN(10) == 0 {
-					p.Kill()
-					p.Hangup()
-					racers[i] = spawn()
+					racers[i] = berths[i].start("racer", name, string(at)) // which kills the winner
 				} else {
 					p.Say("let go")
 				}

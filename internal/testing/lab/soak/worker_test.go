@@ -66,12 +66,12 @@ func worker(args []string) {
 				switch err := try(ctx, s, at.lock(), random, func(capacity int, work func()) { w.visit(seat, g, generation, capacity, work) }); {
 				case err == nil:
 				case errors.Is(err, joblock.ErrBusy), errors.Is(err, context.Canceled), err == context.DeadlineExceeded:
-					time.Sleep(time.Duration(random.IntN(300)) * time.Microsecond)
+					time.Sleep(time.Duration(random.IntN(5000)) * time.Microsecond)
 				case errors.Is(err, joblock.ErrLost):
 					w.lost.Add(1)
 				case cramped && errors.Is(err, unix.EMFILE):
 					w.starved.Add(1)
-					time.Sleep(time.Millisecond)
+					time.Sleep(20 * time.Millisecond)
 				default:
 					panic(err)
 				}
