@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -249,7 +250,7 @@ func TestPathMarkOfAUserOtherThanRoot(t *testing.T) {
 		top := testkit.Dir(t)
 		require.NoError(t, os.Chmod(top, 0o777))
 		as := func(name string) *exec.Cmd {
-			args := append(role, name, top+"/run/job.lock", "createdir")
+			args := slices.Concat(role, []string{name, top + "/run/job.lock", "createdir"})
 			return asNobody(t, testkit.Self(args[0], args[1:]...))
 		}
 		holder := testkit.Start(t, as("hold")).Expect("held")
