@@ -19,7 +19,7 @@ import (
 var (
 	rounds  = flag.Int("rounds", 7, "how many times to measure each subject")
 	only    = flag.String("only", "", "run only the experiments whose name matches this `regexp`")
-	picture = flag.String("chart", "", "draw the ratios that have a target in this SVG `file`")
+	picture = flag.String("chart", "", "print the headline rows again, and draw them in this SVG `file`")
 	profile = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
 )
 
@@ -61,7 +61,9 @@ func main() {
 		}
 	}
 	if *picture != "" {
-		testkit.Check(os.WriteFile(*picture, chart(results), 0o644))
+		chosen := headlineResults(results)
+		fmt.Print("\n", headlineTable(chosen))
+		testkit.Check(os.WriteFile(*picture, chart(chosen), 0o644))
 	}
 }
 
