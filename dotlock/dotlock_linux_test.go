@@ -301,6 +301,32 @@ func TestMistakesAreNamed(t *testing.T) {
 	})
 }
 
+func TestRivalsBriefFlockOnANewLockLeavesNoOrphan(t *testing.T) {
+	path := testkit.Path(t)
+	var (
+		rival  *os.File
+		flocks int
+		held   job.Held
+		err    error
+	)
+	// The rival has the flock during the taker's first call for it.
+	testkit.Intercept(t, func(call testkit.Call) unix.Errno {
+		if call.Name != "flock" {
+			return 0
+		}
+		if flocks++; flocks == 1 {
+			rival = testkit.Must(os.Open(path))
+			testkit.Check(unix.Flock(int(rival.Fd()), unix.LOCK_EX))
+		} else {
+			_ = rival.Close()
+		}
+		return 0
+	}, func() { held, err = dotlock.Dir(path).Acquire(t.Context(), 0) })
+	require.NoError(t, err)
+	require.NoError(t, held.Release(job.Succeeded))
+	nothingLeft(t, path)
+}
+
 func TestErrorAtEachSystemCallLeavesNoLockOfOurs(t *testing.T) {
 	for kind, lock := range kinds {
 		for victim, calls := 1, 1; victim <= calls; victim++ {

@@ -29,7 +29,10 @@ type held struct {
 // flock locks what we have just created. It returns fs.ErrNotExist if that is
 // no longer at the path.
 func (h *held) flock() (err error) {
-	if h.Lock, err = joblock.TryLockFile(h.file); err != nil {
+	// A rival can have the flock for a moment without taking the lock over. To give
+	// up then would leave an unmarked lock behind, which only a TTL frees.
+	const patience = 2 * silenceOfTheDead
+	if h.Lock, err = joblock.LockFileContext(context.Background(), h.file, joblock.Timeout(patience)); err != nil {
 		return err
 	}
 	if there, err := isAt(h.file, h.path); !there {

@@ -158,7 +158,7 @@ func oneAtATime(t *testing.T, p place) {
 						}
 						time.Sleep(2 * time.Millisecond)
 						return os.Remove(witness)
-					}, job.Wait(testkit.Patience))
+					}, job.Wait(5*testkit.Patience)) // the last may wait for all, on an emulated server
 					if !assert.NoError(t, errors.Join(r.Err, r.ReleaseErr)) {
 						return
 					}
