@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
@@ -35,7 +34,9 @@ func dotlockHandOffs() experiment {
 	const afterScript = "dotlock.File, after a script"
 	// The holder stays long enough for a poll to reach its longest pause.
 	between := func(holder locker, waiter string) func() figures {
-		return func() figures { return handOffFrom(holder, waiter, newPath(), 15, 60*time.Millisecond, 25*time.Millisecond) }
+		return func() figures {
+			return handOffFrom(holder, waiter, newPath(), 15, 60*time.Millisecond, 25*time.Millisecond)
+		}
 	}
 	// A script's rm is this call, once it has started.
 	script := func(_ context.Context, path string, inside func()) {
@@ -52,24 +53,6 @@ func dotlockHandOffs() experiment {
 		},
 		rows: []row{{medianUS, lockFile, "", atMost(1000)}, {medianUS, afterScript, "", atMost(1000)}, {medianUS, lockDir, "", atMost(1000)}},
 	}
-}
-
-// handOffFrom is handOff between two kinds of locker.
-func handOffFrom(holder locker, waiterName, path string, samples int, settle, spread time.Duration) figures {
-	waiter := start(testkit.Self("waiter", waiterName, path))
-	defer waiter.stop()
-	return sampled(samples, func() time.Duration {
-		var released time.Time
-		holder(live, path, func() {
-			waiter.say()
-			waiter.line()
-			nap(settle + rand.N(spread))
-			released = time.Now()
-		})
-		var got int64
-		waiter.scan(&got)
-		return time.Unix(0, got).Sub(released)
-	})
 }
 
 func freeDotlock(where, parent string, files int) experiment {

@@ -40,11 +40,16 @@ func init() {
 // handOff measures from just before one process releases to just after another
 // has the lock. The holder keeps it for settle, and a random part of spread.
 func handOff(name, path string, samples int, settle, spread time.Duration) figures {
-	waiter := start(testkit.Self("waiter", name, path))
+	return handOffFrom(lockers[name], name, path, samples, settle, spread)
+}
+
+// handOffFrom is handOff between two kinds of locker.
+func handOffFrom(holder locker, waiterName, path string, samples int, settle, spread time.Duration) figures {
+	waiter := start(testkit.Self("waiter", waiterName, path))
 	defer waiter.stop()
 	return sampled(samples, func() time.Duration {
 		var released time.Time
-		lockers[name](live, path, func() {
+		holder(live, path, func() {
 			waiter.say()
 			waiter.line()
 			nap(settle + rand.N(spread))
