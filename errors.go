@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	// ErrBusy means that someone else holds the lock, and nothing else. The
-	// error that matches it is a [*BusyError].
+	// ErrBusy means contention and nothing else: someone else holds the lock, is
+	// waiting for it with [Priority], or has a lease on its file. The error that
+	// matches it is a [*BusyError].
 	ErrBusy = errors.New("lock is busy")
 
 	// ErrLost means that a held lock no longer keeps others out. Stop the work

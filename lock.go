@@ -46,8 +46,9 @@ func TryLock(path string, opts ...Option) (*Lock, error) {
 // [Timeout] passes.
 //
 // A wait that runs out is a [*BusyError] that also matches
-// [context.DeadlineExceeded]. A cancelled wait returns [context.Canceled]. If
-// ctx has already ended, LockContext returns its error without trying.
+// [context.DeadlineExceeded]; one that [MaxWaiters] turns away does not. A
+// cancelled wait returns [context.Canceled]. If ctx has already ended,
+// LockContext returns its error without trying.
 func LockContext(ctx context.Context, path string, opts ...Option) (*Lock, error) {
 	r, err := requestForPath(path, opts)
 	if err != nil {
