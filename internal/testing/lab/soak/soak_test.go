@@ -99,6 +99,15 @@ func TestSoak(t *testing.T) {
 			spawn(seat)
 		}
 
+		defer func() {
+			if t.Failed() { // have the workers say what they are doing
+				for _, p := range workers {
+					_ = p.Process.Signal(syscall.SIGSEGV)
+					p.Exit()
+				}
+			}
+		}()
+
 		overdue := func() bool { return w.acquisitions.Load() > int64(kills*100) }
 		for kills < acquisitions/100 || w.acquisitions.Load() < int64(acquisitions) {
 			testkit.Until(t, "the lock is taken again", overdue)

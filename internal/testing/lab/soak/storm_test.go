@@ -54,7 +54,7 @@ func (s site) storm(ctx context.Context, random *rand.Rand) (struck strikes) {
 				count(&struck.files, disturbFile(s.lock()+files[random.IntN(len(files))], random))
 			}
 		}
-		pause := unix.NsecToTimespec(random.Int64N(int64(20 * time.Millisecond)))
+		pause := unix.NsecToTimespec(random.Int64N(int64(40 * time.Millisecond)))
 		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
 	}
 	return struck

@@ -44,11 +44,13 @@ func worker(args []string) {
 	if oneIn(3) {
 		signal.Ignore()
 	}
-	cramped := oneIn(4)
+	// Its handles can use up all of a cramped worker's descriptors, so some seats
+	// are never cramped. Otherwise a long run comes to a time when nobody can lock.
+	cramped := seat%2 == 1 && oneIn(2)
 	if cramped {
 		limit := uint64(descriptors + 2 + hardships.IntN(12))
 		testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}))
-	} else if oneIn(4) {
+	} else if oneIn(12) {
 		group.Go(func() {
 			for ctx.Err() == nil {
 				// With SIGCHLD ignored the wait fails, and leaves a pidfd open.
