@@ -13,22 +13,6 @@ type copies struct {
 	inherited map[sys.FD]*os.File // for Inherit, by the descriptor that each copies
 }
 
-// forChild returns the copy of fd that all children get.
-func (c *copies) forChild(fd sys.FD, name string) (*os.File, error) {
-	if f := c.inherited[fd]; f != nil {
-		return f, nil
-	}
-	f, err := duplicate(fd, name)
-	if err != nil {
-		return nil, err
-	}
-	if c.inherited == nil {
-		c.inherited = map[sys.FD]*os.File{}
-	}
-	c.inherited[fd] = f
-	return f, nil
-}
-
 func (c *copies) close() {
 	_ = c.view.Close() // it may be nil, or closed by File's caller
 	for _, f := range c.inherited {

@@ -36,3 +36,19 @@ func (l *Lock) inherit(cmd *exec.Cmd) error {
 	cmd.ExtraFiles = files
 	return nil
 }
+
+// forChild returns the copy of fd that all children get.
+func (c *copies) forChild(fd sys.FD, name string) (*os.File, error) {
+	if f := c.inherited[fd]; f != nil {
+		return f, nil
+	}
+	f, err := duplicate(fd, name)
+	if err != nil {
+		return nil, err
+	}
+	if c.inherited == nil {
+		c.inherited = map[sys.FD]*os.File{}
+	}
+	c.inherited[fd] = f
+	return f, nil
+}

@@ -82,7 +82,7 @@ func makeDirectory(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := lockpath.Parent(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	parent := lockpath.Parent(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 	if parent != "" { // or it is a drive that does not exist
 		if err := makeDirectory(parent); err != nil {
 			return err

@@ -9,10 +9,10 @@ import (
 	"github.com/joblock/joblock/internal/sys"
 )
 
+var errNoTable = fmt.Errorf("only Linux lists its locks: %w", errors.ErrUnsupported)
+
 // Path cannot tell.
-func Path(string, Depth) (Status, error) {
-	return Status{}, fmt.Errorf("only Linux lists its locks: %w", errors.ErrUnsupported)
-}
+func Path(string, Depth) (Status, error) { return Status{}, errNoTable }
 
 // Inherited cannot tell, and reports false.
 func Inherited(string, sys.Kind) bool { return false }

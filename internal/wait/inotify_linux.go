@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -150,4 +151,13 @@ func (n *notifier) announce(watch int, mask uint32, name string) {
 			}
 		}
 	}
+}
+
+// concerns reports whether i is about the entry with this name. The empty name is
+// the watched file or directory itself.
+func (i Interest) concerns(name string) bool {
+	if i.subject == entriesClosed {
+		return strings.HasPrefix(name, i.name)
+	}
+	return name == i.name
 }

@@ -3,7 +3,6 @@ package wait
 import (
 	"context"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -52,15 +51,6 @@ func FilesClosed(prefix string) Interest {
 func Removed(path string) Interest {
 	dir, name := filepath.Split(path)
 	return Interest{path: dir, subject: entryRemoved, name: name}
-}
-
-// concerns reports whether i is about the entry with this name. The empty name is
-// the watched file or directory itself.
-func (i Interest) concerns(name string) bool {
-	if i.subject == entriesClosed {
-		return strings.HasPrefix(name, i.name)
-	}
-	return name == i.name
 }
 
 const (
