@@ -102,7 +102,7 @@ func (t *taker) finish(err error) (*Lock, error) {
 		t.giveUp()
 		return nil, t.failure(err)
 	}
-	t.places.close()
+	t.places.abandon()
 	return &Lock{request: t.request, handle: t.handle, claim: t.claim, place: t.place}, nil
 }
 

@@ -110,6 +110,17 @@ func (p *places) sleep(ctx context.Context, watch *wait.Watch) error {
 	return err
 }
 
+// abandon is close for a taker that has its place. A waiter has all the others
+// open, and if those are many they are closed without holding it up.
+func (p *places) abandon() {
+	const many = 16
+	if p != nil && p.watched && len(p.claims) >= many {
+		go p.close()
+	} else {
+		p.close()
+	}
+}
+
 // close closes the places that are open. It may be called on nil.
 func (p *places) close() {
 	if p == nil {

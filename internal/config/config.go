@@ -33,6 +33,9 @@ func (c *Config) PathKind() sys.Kind {
 
 // Of returns the sum of the root package's options, passing over nil ones.
 func Of[Option any](opts []Option) Config {
+	if len(opts) == 0 {
+		return Config{} // without the allocation
+	}
 	var c Config
 	for _, opt := range opts {
 		if setter, ok := any(opt).(interface{ Set(*Config) }); ok {

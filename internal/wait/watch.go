@@ -58,6 +58,7 @@ const (
 	// watching goroutine of the process stretches it.
 	longestWatch  = 500 * time.Millisecond
 	pausePerWatch = 1500 * time.Microsecond
+	batch         = 100 * time.Millisecond
 	// A dying holder's close comes just before its lock is free, so an event is
 	// followed by a few short pauses.
 	pausesAfterEvent = 3
@@ -119,7 +120,12 @@ func (w *Watch) nextPause() time.Duration {
 		w.shortPauses--
 		stretched = 0
 	}
-	return w.slow.next(max(firstPause, stretched), max(longestWatch, stretched))
+	pause := w.slow.next(max(firstPause, stretched), max(longestWatch, stretched))
+	if stretched > longestWatch {
+		// Waking the process costs far more than a poll, so a crowd polls in batches.
+		pause = time.Until(time.Now().Add(pause).Truncate(batch))
+	}
+	return pause
 }
 
 // subscribe makes w hear of interest if it can, and reports whether that is new.
