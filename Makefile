@@ -1,6 +1,7 @@
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-MODULES = . pglock redislock examples/replicas internal/testing/lab
+SHIPPED = . pglock redislock
+MODULES = $(SHIPPED) examples/replicas internal/testing/lab
 LINT_VERSION = v2.13.2
 LINT = $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Solaris has no flock.
@@ -46,7 +47,7 @@ $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 cross:
-	for t in $(TARGETS); do for m in $(MODULES); do \
+	for t in $(TARGETS); do for m in $(SHIPPED); do \
 		echo "$$t $$m"; GOOS=$${t%/*} GOARCH=$${t#*/} sh -c "go -C $$m build ./... && go -C $$m vet ./..." || exit; \
 	done; done
 

@@ -102,10 +102,11 @@ func try(ctx context.Context, s subject, path string, random *rand.Rand, visit f
 	a := attempt{path: path, shared: !s.fileIsLock && random.IntN(3) == 0, refresh: random.IntN(50) == 0}
 	a.viaHandle, a.priority, a.counted = random.IntN(4) == 0, random.IntN(10) == 0, random.IntN(10) == 0
 	capacity := 1
-	if s.atMost && random.IntN(20) > 0 {
-		a.shared, capacity = true, places
-	} else if s.atMost {
-		a.shared = false
+	if s.atMost {
+		a.shared = random.IntN(20) > 0
+	}
+	if a.shared && s.atMost {
+		capacity = places
 	} else if a.shared {
 		capacity = processes * goroutines
 	}
