@@ -16,6 +16,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/dotlock"
+	"github.com/joblock/joblock/internal/fscheck"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/locktest"
@@ -230,6 +231,8 @@ func oneTakerGetsAStaleDotlock(t *testing.T, p place) {
 		racers = append(racers, startRunner(t, runCommand("dotlock.File", path)))
 	}
 	for range 5 {
+		// Or this client may write to the last winner's file, which another has removed.
+		fscheck.Revalidate(here)
 		require.NoError(t, os.WriteFile(here, []byte("0"), 0o444)) // as lockfile(1) leaves it
 		require.NoError(t, setDate(here, time.Now().Add(-time.Hour)))
 		race(t, racers)
