@@ -138,7 +138,10 @@ func TestWaitersOnManyFilesShareACapOnThreads(t *testing.T) {
 		waiters = append(waiters, await(t.Context(), path))
 	}
 	untilWaiting(t, len(waiters))
-	assert.LessOrEqual(t, strings.Count(testkit.Read(t, "/proc/locks"), fmt.Sprint("-> FLOCK  ADVISORY  WRITE ", os.Getpid(), " ")), 256)
+	stacks := make([]byte, 16<<20)
+	asleep := strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "wait.Thread.Lock(")
+	assert.LessOrEqual(t, asleep, 256)
+	assert.Equal(t, sys.Linux, asleep > 0, "whether any sleeps in the kernel")
 	for i, lock := range locks {
 		require.NoError(t, lock.Release())
 		require.NoError(t, testkit.Receive(t, waiters[i]))

@@ -6,11 +6,12 @@ import (
 	"os/exec"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/joblock/joblock/internal/proc"
 )
 
 // Descriptors counts this process's open descriptors.
@@ -23,8 +24,10 @@ func Threads() int { return len(Must(os.ReadDir("/proc/self/task"))) }
 func Sleepers(path string) (count int) {
 	var stat unix.Stat_t
 	Check(unix.Stat(path, &stat))
-	for line := range strings.Lines(string(Must(os.ReadFile("/proc/locks")))) {
-		if strings.Contains(line, "->") && strings.Contains(line, fmt.Sprintf(":%d ", stat.Ino)) {
+	requests, _, err := proc.Requests()
+	Check(err)
+	for _, request := range requests {
+		if request.Ino == stat.Ino {
 			count++
 		}
 	}
