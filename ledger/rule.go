@@ -69,7 +69,7 @@ func (l *locker) slotsOf(r *record) (schedule.Slots, error) {
 // schedule returns the schedule that the job has on record.
 func (r *record) schedule() (s schedule.Recurring, err error) {
 	// A zone's name can be wrong, as in a container that is given its host's zone file.
-	for _, zone := range []string{r.Zone, ""} {
+	for _, zone := range slices.Compact([]string{r.Zone, ""}) {
 		if s, err = schedule.ParseIn(r.Schedule, zone); err == nil {
 			err = r.checkZone(s)
 		}

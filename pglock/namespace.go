@@ -4,23 +4,29 @@ import "strings"
 
 // A namespace is the name of a store's schema, which is also that of its channel.
 // All statements are written for the default one, and have "joblock" replaced.
-type namespace string
+type namespace struct {
+	name    string
+	renamer *strings.Replacer // nil for the default
+}
 
-const defaultNamespace namespace = "joblock"
+var defaultNamespace = namespace{name: "joblock"}
 
 // UseNamespace is [driver.Namespaced]. Its names need no escaping in quotes.
-func (b *backend) UseNamespace(name string) {
-	b.namespace = defaultNamespace + "_" + namespace(name)
+func (b *backend) UseNamespace(suffix string) {
+	name := defaultNamespace.name + "_" + suffix
+	quoted := `"` + name + `"`
+	b.namespace = namespace{name, strings.NewReplacer("'joblock'", "'"+name+"'", "joblock.", quoted+".", " joblock;", " "+quoted+";", " joblock TO", " "+quoted+" TO")}
 	for _, p := range []*pool{b.work, b.renewing, b.pool} {
 		p.namespace = b.namespace
 	}
 }
 
+func (n namespace) String() string { return n.name }
+
 // sql returns a statement for this namespace.
 func (n namespace) sql(statement string) string {
-	if n == defaultNamespace {
+	if n.renamer == nil {
 		return statement
 	}
-	quoted := `"` + string(n) + `"`
-	return strings.NewReplacer("'joblock'", "'"+string(n)+"'", "joblock.", quoted+".", " joblock;", " "+quoted+";", " joblock TO", " "+quoted+" TO").Replace(statement)
+	return n.renamer.Replace(statement)
 }

@@ -106,7 +106,7 @@ func (n namespace) readSchema(ctx context.Context, c *pgx.Conn) (found installed
 		SELECT space.oid IS NOT NULL, job.oid IS NOT NULL, coalesce(pg_has_role(job.relowner, 'USAGE'), false)
 		FROM (SELECT) one
 		LEFT JOIN pg_catalog.pg_namespace space ON nspname = $1
-		LEFT JOIN pg_catalog.pg_class job ON relnamespace = space.oid AND relname = 'job'`, pgx.QueryExecModeExec, string(n)).
+		LEFT JOIN pg_catalog.pg_class job ON relnamespace = space.oid AND relname = 'job'`, pgx.QueryExecModeExec, n.name).
 		Scan(&found.exists, &tables, &found.owned)
 	if err == nil && tables {
 		err = c.QueryRow(ctx, n.sql(`SELECT version FROM joblock.version`), pgx.QueryExecModeExec).Scan(&found.version)

@@ -50,12 +50,9 @@ func check(in invocation) error {
 	l.Overdue = cmp.Or(l.Overdue, l.MaxAge)
 
 	var jobs []ledger.Status
-	unread := in.operate(func(ctx context.Context, s *ledger.Store) (err error) {
+	unread := in.withStore(context.Background(), 0, func(ctx context.Context, s *ledger.Store) (err error) {
 		jobs, err = read(ctx, s, names)
-		if err != nil {
-			return errors.New(err.Error()) // read has made its own suggestions
-		}
-		return nil
+		return err
 	})
 	v, code := verdict{Status: "OK", Jobs: len(jobs), Problems: []problem{}}, 0
 	var warnings []problem

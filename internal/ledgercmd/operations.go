@@ -19,9 +19,9 @@ import (
 // An operation is the work of a command on the open store.
 type operation func(context.Context, *ledger.Store) error
 
-// operate opens the store and calls op. SIGINT and SIGTERM end op's context.
+// operate opens the store and calls op, for a command whose first argument is a job.
 func (in invocation) operate(op operation) error {
-	return in.operateWithin(context.Background(), 0, op)
+	return in.withStore(context.Background(), 0, in.suggesting(op))
 }
 
 // await is like operate for a command that waits, also for a server that is away.
@@ -33,10 +33,12 @@ func (in invocation) await(timeout time.Duration, op operation) error {
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	return in.operateWithin(ctx, job.Forever, op)
+	return in.withStore(ctx, job.Forever, in.suggesting(op))
 }
 
-func (in invocation) operateWithin(ctx context.Context, patience time.Duration, op operation) error {
+// withStore opens the store, waiting for up to patience for a server that is away, and
+// calls op. SIGINT and SIGTERM end op's context.
+func (in invocation) withStore(ctx context.Context, patience time.Duration, op operation) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	store, err := in.openWithin(ctx, patience)
@@ -44,7 +46,12 @@ func (in invocation) operateWithin(ctx context.Context, patience time.Duration, 
 		return err
 	}
 	defer store.Close()
-	return withSuggestion(ctx, store, in.Arg(0), op(ctx, store))
+	return op(ctx, store)
+}
+
+// suggesting returns op with help for a mistyped job in the first argument.
+func (in invocation) suggesting(op operation) operation {
+	return func(ctx context.Context, s *ledger.Store) error { return withSuggestion(ctx, s, in.Arg(0), op(ctx, s)) }
 }
 
 // withSuggestion adds the nearest name to the error for a job that does not exist.
@@ -73,7 +80,7 @@ func list(in invocation) error {
 // withJobs calls use with every job. A damaged record is an error, but it does not
 // hide the other jobs.
 func (in invocation) withJobs(use func([]ledger.Status) error) error {
-	return in.operate(func(ctx context.Context, s *ledger.Store) error {
+	return in.withStore(context.Background(), 0, func(ctx context.Context, s *ledger.Store) error {
 		jobs, err := s.List(ctx)
 		if err != nil && len(jobs) == 0 {
 			return err
