@@ -105,10 +105,9 @@ func (l *Lock) File() *os.File { return l.held.File() }
 //
 // Refresh locks the file that is now at the path. If there is none it creates
 // one, provided that the old one was an empty regular file and [NoCreate] was not
-// given. If the directory is
-// gone too, it is made only under [CreateDir], and the guard holds the lock
-// meanwhile. The last four files that were at the path stay locked, and so does
-// any that a process is waiting for.
+// given. If the directory is gone too, it is made only under [CreateDir], and the
+// guard holds the lock meanwhile. The last four files that were at the path stay
+// locked, and so does any that a process is waiting for.
 //
 // The error matches [ErrLost], from then on, if someone else has the new file or
 // if nothing keeps others out any more. After any other error the lock is still

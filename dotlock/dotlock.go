@@ -46,8 +46,8 @@ func Dir(path string, opts ...Option) job.Locker { return newLocker(dirProtocol{
 type Option func(*locker)
 
 // TTL takes over another program's lock once nobody has touched it for longer
-// than d, like lockfile -l. The default, zero, never does. A live holder that
-// uses this package is never taken over, and a dead one whatever d is.
+// than d, like lockfile -l. The default, zero, never does. It has no bearing on
+// a lock that this package made: that is taken over when its holder is dead, and only then.
 func TTL(d time.Duration) Option {
 	return func(l *locker) {
 		if l.ttl = d; d < 0 {

@@ -7,11 +7,10 @@ import (
 
 // An Inspector is a [Locker] that can tell of its lock without taking it.
 type Inspector interface {
-	// Identity returns a text that is the same for all Lockers that keep each
-	// other out, in every process, and differs for all others. By it the runner sees
-	// that a command is about to wait for the lock that it runs under. It may be
-	// empty, if such a wait can end or if that cannot be told. For a Locker that is
-	// no Inspector, its String is used.
+	// Identity lets the runner refuse a job that starts itself, and so would wait for
+	// ever for the lock that it runs under. It returns a text that is the same, in every
+	// process, for all Lockers that keep each other out, and differs for all others. An
+	// empty one turns the check off. For a Locker that is no Inspector, its String is used.
 	Identity(ctx context.Context) string
 
 	// Holder says who has the lock, for the record of a long wait. It returns nil

@@ -40,7 +40,8 @@ func Main(l Locker, fn func(context.Context) error, opts ...Option) {
 	p.exit(p.execute(p.signals.ctx, p))
 }
 
-// program is the host of Main: a process that can exit on what does not end.
+// program is the host of Main. Unlike that of Run it owns the process, so it can exit when
+// a job, a log or a report does not return.
 type program struct {
 	*run
 	supervisor atomic.Pointer[supervisor] // nil until the job starts

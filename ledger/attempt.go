@@ -13,8 +13,9 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-// attempt is one call of Acquire. It tries to start the job, and waits between
-// tries for whatever was in the way. A try is in start.go.
+// attempt is one call of Acquire. It tries to start the job, and waits between tries for
+// whatever was in the way. One try, in start.go, reads the job's record into a view, asks
+// the start rule in rule.go and slot.go, and saves a change that adds the run.
 type attempt struct {
 	*locker
 	wait    time.Duration
@@ -22,16 +23,17 @@ type attempt struct {
 	watcher watcher
 	claim   claim
 
-	guess   *view       // for the next try; may be nil
+	guess   *view       // what the next try may go by instead of reading the record; may be nil
 	view    *view       // the job as last seen; nil before that
-	slot    time.Time   // of the last try
-	heard   time.Time   // since when the server has answered every try
-	noticed time.Time   // that of the silent run that it has waited for
+	slot    time.Time   // the slot that the last try was for
+	heard   time.Time   // since when the server has answered every try; zero after an outage
+	noticed time.Time   // when the silent run that this attempt has waited for was first noticed; see hearOut
 	visited time.Time   // when this host was last added to the tally
-	sent    []sentStart // starts that may be stored, and have not been taken up
+	sent    []sentStart // starts that the back end may have stored although no answer said so
 }
 
-// errNotReady means that the rules allow a start, and that its claim has to wait first.
+// errNotReady means that the rules allow a start, but that its claim has something to do
+// first: take the lock file, or let a waiter on another host go ahead.
 var errNotReady = errors.New("the start is not ready")
 
 func newAttempt(l *locker, wait time.Duration) *attempt {
@@ -41,7 +43,7 @@ func newAttempt(l *locker, wait time.Duration) *attempt {
 // left is how much longer the caller is willing to wait.
 func (a *attempt) left() time.Duration { return a.wait - time.Since(a.began) }
 
-// make makes the attempt.
+// make returns the run that it has started, or an error that names the store and the job.
 func (a *attempt) make(ctx context.Context) (held job.Held, err error) {
 	if a.err != nil {
 		return nil, fmt.Errorf("%s: %w", a.store.backend, a.err)
@@ -100,7 +102,7 @@ func (a *attempt) outwait(ctx context.Context, obstacle error) error {
 	case errors.Is(obstacle, errNotReady), errors.Is(obstacle, joblock.ErrBusy):
 		return a.claim.await(ctx, obstacle)
 	case errors.Is(obstacle, ErrNotExecutor) && a.wait == job.Forever:
-		a.claim.yield() // those behind may not want to wait for this
+		a.claim.yield() // the waiters queued behind this one may have less patience with a gate
 		return a.awaitChange(ctx)
 	}
 	return obstacle
@@ -117,7 +119,8 @@ func (a *attempt) awaitChange(ctx context.Context) error {
 	return err
 }
 
-// giveUp leaves nothing of an attempt that ended with err, but for its visit.
+// giveUp undoes what an attempt that ended with err may have stored or taken, and notes
+// in the job's tally that this host has tried.
 func (a *attempt) giveUp(ctx context.Context, err error) {
 	a.withdraw(context.WithoutCancel(ctx))
 	a.claim.yield()

@@ -21,8 +21,8 @@ type change struct {
 
 	resetRefusals bool
 
-	// noteworthy makes a start save the change even if it is refused, for what the
-	// start has found out on the way.
+	// noteworthy has the change saved even if the start is refused, because the rule has
+	// put something into it that must last, such as a new schedule or an expired lease.
 	noteworthy bool
 }
 
@@ -46,7 +46,7 @@ func (c *change) add(run entry) {
 	r := &c.record
 	r.Starts++
 	if r.Token++; !c.on.completeSince.IsZero() {
-		r.Token = max(r.Token, c.on.now.UnixMicro()) // the greatest so far may be forgotten
+		r.Token = max(r.Token, c.on.now.UnixMicro()) // the server may have forgotten a greater token than it has
 	}
 	run.Token, run.Started = r.Token, c.on.earliest()
 	r.LatestSlot = later(r.LatestSlot, run.Slot)
@@ -58,7 +58,7 @@ func (c *change) encode() driver.Change {
 		Job: c.on.name, Kind: c.kind, Revision: c.on.revision, CompleteSince: c.on.completeSince, Record: c.record.encode(),
 		Drop: c.drop, Visit: c.visit, ClearNotes: c.resetRefusals, Public: c.record.Last.State == OK,
 	}
-	if c.kind != driver.Renewal { // for which the record's own copy of the last run is enough
+	if c.kind != driver.Renewal { // a renewal changes only the record's own copy of the last run
 		for _, run := range c.runs {
 			d.Runs = append(d.Runs, driver.Run{Key: run.Token, Document: run.encode()})
 		}

@@ -20,6 +20,7 @@ type ahead struct {
 
 func (a ahead) undecided() bool { return a.Through != 0 && a.Decision == "" }
 
+// covers reports whether e is one of those runs.
 func (a ahead) covers(e entry) bool {
 	return e.Token <= a.Through && e.Slot.After(a.Since) && e.Started.After(a.Since)
 }
@@ -32,8 +33,9 @@ func (a ahead) refusal(e entry) error {
 		runName(e.Token), formatSlot(a.Since), advice(e.Slot)), ErrUnknownOutcome}
 }
 
-// correctClock takes out of the view what a clock that was ahead has left in the
-// record, and would otherwise hold up the job or pass for good news.
+// correctClock mends the times in a view that a clock which was ahead has left in the
+// future. Left alone, a lease or a schedule's start would hold the job up until then, and
+// a last success would keep a monitor quiet. It also notices the runs made meanwhile.
 func (v *view) correctClock() {
 	r, now := &v.record, stored(v.now)
 	replace := func(t *time.Time, by time.Time) {
@@ -52,7 +54,7 @@ func (v *view) correctClock() {
 	replace(&r.ScheduleSince, now)
 	replace(&r.PrunedThrough, now)
 	if r.FailedSlot.Sub(now) > clockSlack {
-		r.FailedSlot = time.Time{} // in this view only: the next one would find it in the last run again
+		r.FailedSlot = time.Time{} // not worth a write: record.complete would take it from the last run again
 	}
 	if r.Last.State == Running {
 		replace(&r.Last.Expires, now.Add(r.Last.Lease))

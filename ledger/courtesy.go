@@ -9,7 +9,9 @@ import (
 // that head start it would lose every time to a host that comes straight back.
 const giveWayFor = 50 * time.Millisecond
 
-// courtesy remembers the last run of a store whose end woke a waiter.
+// courtesy keeps a host that runs a job in a loop from starving the others. It remembers
+// the last run of this store whose end woke a waiter, so that the next start lets that
+// waiter go first.
 type courtesy struct {
 	mu        sync.Mutex
 	awaited   entry

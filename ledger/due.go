@@ -36,7 +36,8 @@ func (s *Status) addSchedule(r *record, runs []entry) {
 	}
 }
 
-// lateSlot is Status.Late.
+// lateSlot returns the first slot since the job's last run if it should have had a run by
+// now, and otherwise zero. The schedule counts from the slot first. See [Status.Late].
 func lateSlot(slots schedule.Recurring, r *record, first, now time.Time) time.Time {
 	served := later(r.ScheduleSlot, r.Ahead.Since)
 	if !r.LatestSlot.After(now) {

@@ -26,8 +26,8 @@ var (
 	// come, it also matches [job.ErrSkipFailed].
 	ErrNotDue error = &alias{"the job is not due", job.ErrSkip}
 
-	// ErrUnknownOutcome means that a run left no result. A person has to look,
-	// and then call [Store.Resolve].
+	// ErrUnknownOutcome means that a run left no result, so that its slot cannot run
+	// until a person has looked and called [Store.Resolve]. Later slots are not held up.
 	ErrUnknownOutcome = errors.New("the outcome of a run is unknown")
 
 	// ErrUnreachable means that the server is away. A store has tried again for a few

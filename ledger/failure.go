@@ -62,9 +62,10 @@ func (f failure) addTo(r *Run) {
 	r.MayHaveFinished, r.ExitCode, r.Signal, r.Error, r.Output = f.mayHaveFinished, f.exitCode, f.signal, f.text, f.output
 }
 
-// dropOldOutput makes room in a change for one more run's output.
+// dropOldOutput has a change erase the output of older runs, so that with one more only
+// keptOutputs runs have theirs.
 func (s *Store) dropOldOutput(ctx context.Context, c *change) {
-	runs, _ := s.runs(ctx, c.on, allRuns) // the end matters more, and a later one can do this
+	runs, _ := s.runs(ctx, c.on, allRuns) // storing the run's end matters more, and a later end can do this
 	kept := 1
 	for _, run := range runs {
 		if run.Output != "" {

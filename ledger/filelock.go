@@ -75,8 +75,8 @@ func (c *fileClaim) inform(v *view) {
 	}
 }
 
-// ready has the lock taken only now, so that a start that is refused never makes
-// another one skip.
+// ready asks for the lock file once the rule has allowed the start. Taking it any sooner
+// would let a start that is then refused make another one skip.
 func (c *fileClaim) ready(*view) error {
 	if c.lock == nil {
 		return errNotReady
@@ -109,7 +109,7 @@ func (c *fileClaim) await(ctx context.Context, _ error) error {
 	case !errors.As(err, &busy) || ctx.Err() != nil:
 	case passing:
 		return nil
-	case last.State == Running: // the record knows these on every system
+	case last.State == Running: // only Linux can inspect a lock, but the record has its holder and age
 		onRecord := last.busy(a.view.earliest())
 		busy.Holder, busy.Since = cmp.Or(busy.Holder, onRecord.Holder), onRecord.Since
 	}

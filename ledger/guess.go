@@ -31,7 +31,8 @@ func (v *view) guess() *view {
 	return &g
 }
 
-// after returns the guess that follows from a signal, or nil.
+// after returns the job as a signal has brought it, with v's reading of the server's clock
+// carried forward. It returns nil if the signal has no record, or that reading is of no use.
 func (v *view) after(signal driver.Signal) *view {
 	g := v.guess()
 	r, err := decodeRecord(signal.Record)
@@ -47,7 +48,8 @@ func (v *view) after(signal driver.Signal) *view {
 	return g
 }
 
-// written has the jobs whose runs this store has lately ended.
+// written keeps the view that followed each run that this store has lately ended, as a
+// guess for that job's next start.
 type written struct {
 	mu    sync.Mutex
 	views map[string]*view

@@ -12,8 +12,7 @@ import (
 )
 
 // Freeze lets no host start the job until [Store.Resume], [Store.Assign] or
-// [Store.AssignAny].
-// A run that is live goes on. It is the first step of a handover.
+// [Store.AssignAny]. A run that is live goes on. It is the first step of a handover.
 //
 // Like the other steps it returns [ErrNoJob] for a job that no host has tried
 // yet, and is recorded with who took it and when.
@@ -45,8 +44,7 @@ func (s *Store) Resume(ctx context.Context, name string) error {
 
 // Drain waits until no run of the job is live; freeze it first, or the next may
 // start at once. It returns [ErrUnknownOutcome] while a run whose lease expired
-// waits for a decision.
-// Once it has reached the server, it waits through an outage.
+// waits for a decision. Once it has reached the server, it waits through an outage.
 func (s *Store) Drain(ctx context.Context, name string) error {
 	return s.useJob(ctx, "drain", name, func(ctx context.Context, name string) error { return s.drain(ctx, name, 0) })
 }

@@ -18,7 +18,8 @@ import (
 
 var errOvertaken = errors.New("the run has been decided or forgotten, or the job has gone on")
 
-// held is a run that has started. Its liveness makes a [job.Held] of it.
+// held is a run that has started, and records its end. A leasedRun or a lockedRun wraps
+// it to keep it live, and so makes a [job.Held] of it.
 type held struct {
 	store    *Store
 	name     string
@@ -78,7 +79,7 @@ func (h *held) endLate(e ending) {
 	}
 }
 
-// persist is end through an outage.
+// persist calls end, and again through an outage for as long as e.patience lasts.
 func (h *held) persist(ctx context.Context, e ending) (run entry, err error) {
 	err = outage.Persist(ctx, e.patience, func() (err error) {
 		run, err = h.end(ctx, e)
@@ -95,7 +96,7 @@ func (h *held) persist(ctx context.Context, e ending) (run entry, err error) {
 func (h *held) end(ctx context.Context, e ending) (entry, error) {
 	for {
 		run, err := h.find(ctx)
-		if err != nil || !run.Ended.IsZero() { // then only the answer was lost
+		if err != nil || !run.Ended.IsZero() { // an earlier call has stored the end, and only its answer was lost
 			return run, err
 		} else if run.Decision != "" {
 			return entry{}, errOvertaken

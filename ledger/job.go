@@ -163,8 +163,8 @@ type locker struct {
 
 func (l *locker) String() string { return l.store.backend.String() + ":" + l.name }
 
-// Identity is that of the job's live run, which no other job or store has. A
-// store's address would not do, since it has many spellings.
+// Identity names the job by its live run, which no other job or store has. The store's
+// address would not do, since two processes may spell it differently.
 func (l *locker) Identity(ctx context.Context) string {
 	values, _ := ctx.Value(ownRunKey{l.store, l.name}).(runValues)
 	run := values.run
@@ -177,7 +177,8 @@ func (l *locker) Identity(ctx context.Context) string {
 	return fmt.Sprint(l.name, run.Token, run.Started.UnixMicro(), run.PID)
 }
 
-// ownRunKey finds a job's run in a context that those of other jobs are nested in.
+// ownRunKey is the context key for one job's run. Jobs can nest, and runKey finds only
+// the innermost.
 type ownRunKey struct {
 	store *Store
 	name  string

@@ -85,7 +85,8 @@ func (l *leases) cover(v *view, run *entry) {
 	run.Lease, run.Expires = l.length, stored(v.latest().Add(l.length))
 }
 
-// began returns when, by our clock, a lease that was counted from v began.
+// began returns the time by our own clock at which run's lease began, given the view
+// that cover counted it from.
 func (l *leases) began(v *view, run entry) time.Time {
 	return v.asked.Add(run.Expires.Add(-l.length).Sub(v.now))
 }
@@ -119,8 +120,8 @@ type leasedRun struct {
 	stopSpeaking func() // nil unless the lock has been lost
 }
 
-// Keep renews the lease. After a loss it leaves a goroutine to speak for the run,
-// which may be slow to stop, so that others do not start beside it.
+// Keep renews the lease. After a loss the job is cancelled but may be slow to stop, so a
+// goroutine goes on renewing if it can, and others do not start beside the job.
 func (h *leasedRun) Keep(ctx context.Context) error {
 	err := h.keep(ctx)
 	if err != nil && !errors.Is(err, errOvertaken) {
@@ -180,7 +181,7 @@ func (h *leasedRun) renew(ctx context.Context, within time.Duration) error {
 	decidedOn := h.view
 	c := decidedOn.change(driver.Renewal)
 	if c.record.Last.State != Running {
-		c.kind = driver.Other // which also stores the run by itself, and wakes those who hear it out
+		c.kind = driver.Other // unlike a renewal, this also rewrites the run in the history, and wakes waiters
 	}
 	run := c.record.revive()
 	h.cover(decidedOn, &run)

@@ -9,15 +9,17 @@ import (
 // liveness is how a run shows others that it is live: by a lease on a server, in
 // lease.go, or by a file lock under Dir, in filelock.go. The rules are the same for both.
 type liveness interface {
-	// probe abandons the view's last run, which is on record as live, if it can be
-	// seen to be gone.
+	// probe is called for a view whose last run is on record as live. If that run's
+	// process can be seen to be gone, it calls v.abandon.
 	probe(ctx context.Context, v *view) error
 
-	// newClaim begins an attempt's way to a live run. It may wait for its turn.
+	// newClaim returns the claim for a new attempt. It may first wait behind other
+	// goroutines that want the same job.
 	newClaim(ctx context.Context, a *attempt) claim
 }
 
-// A claim is what one attempt does to have its run count as live.
+// A claim is the part of an attempt that differs between leases and file locks. A try
+// calls inform, ready, cover and hold in that order, and await comes between tries.
 type claim interface {
 	// inform adds to a view what only the claim knows of the last run.
 	inform(v *view)
@@ -29,13 +31,14 @@ type claim interface {
 	// It returns an error, usually the obstacle, if the caller does not wait for that.
 	await(ctx context.Context, obstacle error) error
 
-	// cover adds to a run that is about to be stored what makes it live.
+	// cover gives a run that is about to be stored its lease, where runs have one.
 	cover(v *view, run *entry)
 
-	// hold returns the lock of a run that has been stored, and hands it what the claim has.
+	// hold returns the job.Held for a run that has been stored, which takes over the lock file
+	// or the lease.
 	hold(run *held) (job.Held, error)
 
-	// yield gives up what the claim has, which may be in the way of others.
+	// yield gives up the lock file or the place in the queue, so that others can get by.
 	yield()
 
 	// close ends the attempt.

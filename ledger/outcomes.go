@@ -30,7 +30,8 @@ func (r *record) put(e entry) {
 	}
 }
 
-// replaces reports whether an open run needs no decision once e is stored.
+// replaces reports whether storing e takes an open run off the list: e is that run in a
+// new state, or a later one that has made a decision on it needless.
 func (e entry) replaces(open openRun) bool {
 	switch {
 	case e.Token <= open.Token || e.State == Running:
@@ -81,7 +82,7 @@ func (r *record) clearFailures(e entry) {
 	}
 }
 
-// complete fills in what a record of an earlier release leaves to its last run.
+// complete fills in the fields that earlier releases did not store, from the last run.
 func (r *record) complete() {
 	if r.Gate == "" {
 		r.Gate = AnyHost

@@ -15,7 +15,7 @@ import (
 // all its times are whole microseconds.
 type record struct {
 	Gate     Gate   `json:"gate,omitempty"`
-	Executor string `json:"executor,omitempty"` // empty under AnyHost, so it also says what a frozen gate was
+	Executor string `json:"executor,omitempty"` // kept through a freeze, so that Resume knows the gate from before
 
 	Token  int64 `json:"token,omitempty"`  // the greatest given out
 	Starts int64 `json:"starts,omitempty"` // grows by one with each run, to pace pruning
@@ -53,7 +53,7 @@ type entry struct {
 	Repeatable bool      `json:"repeatable,omitempty"` // the job had that option
 	Forced     bool      `json:"forced,omitempty"`
 	Noticed    time.Time `json:"noticed,omitzero"`   // when a start first found its lease expired
-	Reported   int       `json:"reported,omitempty"` // its slot's number of runs, once a start has said that it gets no more
+	Reported   int       `json:"reported,omitempty"` // set to its slot's number of runs once a start has logged that the slot has failed
 
 	foreign foreignFields
 }

@@ -93,6 +93,7 @@ func (s *Store) resolve(ctx context.Context, name string, d Decision, choose cho
 	})
 }
 
+// decideAhead records the one decision on all the runs from when the clock was ahead.
 func (r *record) decideAhead(runs []entry, d Decision, now time.Time) {
 	r.Ahead.Decision, r.Ahead.Decided, r.LatestSlot = d, now, r.PrunedThrough
 	for _, run := range runs {
@@ -102,6 +103,7 @@ func (r *record) decideAhead(runs []entry, d Decision, now time.Time) {
 	}
 }
 
+// latestToResolve is the chooser of [Store.Resolve].
 func latestToResolve(c *change, runs []entry, d Decision) (entry, error) {
 	r := &c.record
 	if r.Ahead.undecided() {
@@ -114,7 +116,7 @@ func latestToResolve(c *change, runs []entry, d Decision) (entry, error) {
 		switch {
 		case run.undecided() && (counts || isLast || r.isOpen(run)):
 			return run, nil
-		case r.Last.State == Running: // which a person may have meant, so no failure is taken for it
+		case r.Last.State == Running: // the person may mean the live run, so do not settle an older failure
 		case run.State == Failed && run.Decision == "" && (counts || (isLast && d == Done)):
 			return run, nil
 		}
@@ -128,6 +130,8 @@ func latestToResolve(c *change, runs []entry, d Decision) (entry, error) {
 	return entry{}, errors.New("nothing to resolve: no slot has failed or has an unknown outcome")
 }
 
+// slotToResolve chooses for [Store.ResolveSlot]. For a slot that was missed, it adds a run
+// to carry the decision.
 func slotToResolve(c *change, runs []entry, d Decision, slot time.Time) (entry, error) {
 	r := &c.record
 	i := slices.IndexFunc(runs, func(e entry) bool { return e.Slot.Equal(slot) && (!r.Ahead.voids(e) || r.isOpen(e)) })

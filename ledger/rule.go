@@ -98,15 +98,15 @@ func (a *attempt) adopt(c *change, s schedule.Recurring) error {
 		r.ScheduleSince = stored(c.on.earliest().Add(-time.Since(a.began)))
 		r.ScheduleSlot = stored(s.Latest(s.First(r.ScheduleSince).Add(-time.Microsecond)))
 		c.noteworthy = true
-	case r.ScheduleSince.IsZero(): // an earlier release has stored it
+	case r.ScheduleSince.IsZero(): // an earlier release stored the schedule without its date
 		r.ScheduleSince, c.noteworthy = later(r.ScheduleSlot, time.Unix(0, 0).UTC()), true
 	}
 	r.Schedule, r.Zone = s.String(), s.Zone()
 	return nil
 }
 
-// silence is in the way of a start while a holder whose lease has expired may only
-// be cut off. It is how much longer that holder has to speak.
+// silence is the error that holds a start up while the holder of an expired lease may
+// still be at work, and only cut off. Its value is how much longer that holder has to renew.
 type silence time.Duration
 
 func (s silence) Error() string { return fmt.Sprintf("a silent run has %v to speak", time.Duration(s)) }
@@ -126,14 +126,15 @@ func (a *attempt) hearOut(c *change) error {
 	case left <= 0:
 		return nil
 	case !a.noticed.IsZero() && !a.noticed.Equal(run.Noticed) && a.left() <= 0:
-		return run.busy(now) // it has spoken during this attempt, which waits for one lease only
+		return run.busy(now) // it has renewed and gone silent again, and a start without a Wait waits only once
 	default:
 		return silence(left)
 	}
 }
 
-// listen is the last step before a start that passes over a silent run. If the server
-// has only just come back, that run's holder gets the time to find out.
+// listen is the last step before a start that passes over a silent run. The server may
+// have only just come back from an outage, so it must have been answering this attempt
+// for long enough that the run's holder could have reached it too.
 func (a *attempt) listen(v *view) error {
 	run := v.record.Last
 	if left := min(run.Lease/3, 2*outage.LongestPause) - v.asked.Sub(a.heard); left > 0 && run.mayLive() && !a.repeatable {

@@ -65,7 +65,7 @@ type service struct {
 	complained complaint // the last one
 }
 
-// A complaint is a refusal that is not logged twice in a row.
+// A complaint identifies a refusal, so that the same one is not logged twice in a row.
 type complaint struct {
 	slot        int64
 	unreachable bool
@@ -92,12 +92,13 @@ func newService(l job.Locker, fn func(context.Context) error, opts []job.Option)
 	return &service{locker: &paced, slots: slots, fn: fn, opts: opts}, job.Validate(opts...)
 }
 
-// run has job.Run take over from an attempt that has returned held or err.
+// run hands the result of an attempt, held or err, to job.Run, which calls the function
+// if there is a lock, and logs and reports either way.
 func (s *service) run(ctx context.Context, held job.Held, err error) job.Result {
 	l := &attempted{locker: s.locker, held: held, err: err}
 	result := job.Run(ctx, l, s.fn, s.opts...)
 	if l.held != nil { // ctx has ended this very moment
-		_ = l.held.Release(job.Canceled) // as the result says
+		_ = l.held.Release(job.Canceled) // the result already says that the run was cancelled
 	}
 	return result
 }
@@ -128,8 +129,8 @@ func (s *service) complain(ctx context.Context, a *attempt, err error) {
 	}
 }
 
-// rest returns shortly before the slot after the attempt's, so that the next attempt
-// can wait for that by the server's clock, or else after longest.
+// rest sleeps until shortly before the next slot, or for longest if that is less. The next
+// attempt then waits for the slot itself, by the server's clock.
 func (s *service) rest(ctx context.Context, a *attempt, longest time.Duration) {
 	now, slot := a.now(), a.slot
 	if slot.IsZero() {

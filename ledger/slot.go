@@ -13,8 +13,9 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-// mayRunSlot is the part of the start rule that is about the attempt's slot. A run
-// for it may have begun as much as earliness before it, by the server's clock.
+// mayRunSlot is the part of the start rule that is about the attempt's slot. A host whose
+// clock is ahead may have started that slot as much as earliness before its time, which
+// matters for whether the server can have forgotten the run.
 func (a *attempt) mayRunSlot(ctx context.Context, c *change, earliness time.Duration) error {
 	v := c.on
 	if a.slot.IsZero() || a.force {
@@ -150,7 +151,8 @@ func (a *attempt) doubt(c *change, runs []entry, earliness time.Duration) error 
 	return c.record.Last.unknownOutcome()
 }
 
-// standIn returns a run that stands for one that the ledger has not seen.
+// standIn returns a run with an unknown outcome for a slot that has none on record, so that
+// there is something to attach a decision to.
 func standIn(slot time.Time) entry {
 	return entry{Run: Run{State: Unknown, Gone: true, Slot: stored(slot)}}
 }

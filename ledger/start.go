@@ -24,7 +24,7 @@ const (
 type sentStart struct {
 	run      entry
 	slot     time.Time // in the caller's zone
-	before   record    // for what to go back to if the run does not begin
+	before   record    // the job's record without the run, for withdraw
 	revision string    // on which it was decided
 }
 
@@ -53,8 +53,8 @@ func (a *attempt) try(ctx context.Context) (job.Held, error) {
 	return nil, err
 }
 
-// decideOnGuess is decide for the attempt's guess. It returns zeros if there is none,
-// or if the start would be refused by it.
+// decideOnGuess calls decide with the attempt's guess. It returns zeros if there is none
+// or if the start is refused, and the caller then reads the record.
 func (a *attempt) decideOnGuess(ctx context.Context) (*change, error) {
 	guess := a.guess
 	if a.guess = nil; guess == nil {
@@ -96,7 +96,8 @@ func (a *attempt) decide(ctx context.Context, v *view) (*change, error) {
 	return c, nil
 }
 
-// own returns the start of this attempt that is the job's last run, or nil.
+// own returns the start that this attempt has sent and that turns out to be the job's last
+// run, or nil.
 func (a *attempt) own(v *view) *sentStart {
 	for i, start := range a.sent {
 		if start.run.is(v.record.Last) && v.record.Last.Decision == "" {
@@ -106,7 +107,7 @@ func (a *attempt) own(v *view) *sentStart {
 	return nil
 }
 
-// start makes a change start a run.
+// start adds a new run to a change.
 func (a *attempt) start(ctx context.Context, c *change) error {
 	v := a.view
 	if last := c.record.Last; last.mayLive() && a.repeatable {

@@ -51,7 +51,8 @@ func (s *Store) settled(v *view) error {
 	return v.recovered(s.lease)
 }
 
-// errTaken ends a step that turns out to be stored, though its answer was lost.
+// errTaken ends a step without an error and without a write: there is nothing to do, or
+// an earlier try has stored it and only the answer was lost.
 var errTaken = errors.New("the step has been taken")
 
 // step takes an operator's step. Its decide function fills the change in, or

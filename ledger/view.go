@@ -57,7 +57,7 @@ func newView(name string, r record, snapshot driver.Snapshot, asked time.Time) *
 	return v
 }
 
-// lapse makes a last run that is live one with an unknown outcome.
+// lapse gives the last run an unknown outcome, if it is on record as live.
 func (v *view) lapse() {
 	if run := v.record.Last; run.State == Running {
 		run.State, v.lapsed = Unknown, true
@@ -122,8 +122,8 @@ func (s *Store) runDocuments(ctx context.Context, name string, limit int) ([]jso
 	return outage.Ask(ctx, outage.AnswerWithin, func(ctx context.Context) ([]json.RawMessage, error) { return s.backend.Runs(ctx, name, limit) })
 }
 
-// notYet is in the way of what only has to wait, whatever the caller's patience. It
-// is how much longer that lasts.
+// notYet is the error of a start or a step that has to pause and try again, even if the
+// caller did not ask to wait: say, for a slot that is seconds away. Its value is the pause.
 type notYet time.Duration
 
 func (n notYet) Error() string { return fmt.Sprintf("it is %v too soon", time.Duration(n)) }

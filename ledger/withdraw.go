@@ -33,8 +33,9 @@ func (a *attempt) tryToWithdraw(ctx context.Context) error {
 		} else if !slices.ContainsFunc(a.sent, func(s sentStart) bool { return s.revision == v.revision }) {
 			return nil
 		}
-		// A start may still be on its way, as when it waits for a standby. Then either it
-		// or this change meets a conflict, even if this one changes only the revision.
+		// A start that was sent may not be stored yet, as when it waits for a standby. So save
+		// even if nothing was dropped: the new revision makes that start fail, or if the start
+		// is first, this save meets a conflict and the next round drops the run.
 		v, err = a.store.save(ctx, outage.AnswerWithin, c)
 	}
 	return err

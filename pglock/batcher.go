@@ -58,7 +58,8 @@ func (b *batcher) do(ctx context.Context, c *call) error {
 	}
 }
 
-// send makes calls in the order of their jobs, which keeps two batches from a deadlock.
+// send makes calls in one transaction. They go in the order of their jobs, so that two
+// batches lock rows in the same order and cannot deadlock.
 func (b *batcher) send(ctx context.Context, calls ...*call) error {
 	slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(a.job, b.job) })
 	t := new(transaction)

@@ -18,8 +18,8 @@
 // It needs PostgreSQL 14 or later, reached directly or through a pooler such as
 // PgBouncer in session or transaction mode. A store uses at most four connections.
 //
-// The guarantees survive a restart, and a failover to a synchronous standby. They
-// do not survive a failover to an asynchronous standby, or a restore from backup:
-// a run that the server has forgotten overlaps the next until its holder's next
-// renewal.
+// A restart loses nothing, and nor does a failover to a synchronous standby. After a
+// failover to an asynchronous one, or a restore from a dump, the server may have forgotten
+// runs. The store then starts nothing for one lease, and a scheduled time that had begun
+// has an unknown outcome unless its run is on record. Two primaries at once void exclusion.
 package pglock

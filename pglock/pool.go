@@ -23,7 +23,7 @@ const (
 type pool struct {
 	config    *pgxpool.Config
 	namespace namespace
-	sibling   *pool         // may be nil; see get
+	sibling   *pool         // another pool whose idle connections get may borrow; may be nil
 	lent      chan struct{} // holds a value for each borrower
 
 	mu     sync.Mutex

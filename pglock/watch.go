@@ -13,10 +13,11 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-// A store says that it listens for a job with a shared advisory lock, of which there
-// are 64 for all jobs, so as not to fill the server's table of locks. A writer that gets
-// the lock keeps it until it commits, so the look that follows a listener's locking
-// sees that write.
+// NOTIFY is costly, so a writer sends it only for a job that some store listens for. A
+// listener says so by holding a shared advisory lock, and a writer that can get the same
+// lock exclusively knows that nobody listens. It keeps the lock until it commits, so a
+// listener that arrives meanwhile waits, and then sees the write in its first look. Jobs
+// share 64 such locks, so as not to fill the server's table of locks.
 const (
 	announce = `SELECT pg_advisory_lock_shared(` + lockSpace + `, -1 - id % 64) FROM joblock.job WHERE name = ANY ($1)`
 
@@ -44,7 +45,8 @@ type notification struct {
 	Record   json.RawMessage `json:"record,omitempty"`
 }
 
-// notificationOf has the name of the change where the server puts the revision.
+// notificationOf returns the payload for a change. Only the server knows the new revision,
+// so the change's random name stands in its place, and joblock.save replaces that.
 func notificationOf(c driver.Change, change string) string {
 	const longest = 7900 // of 8,000 bytes
 	text, err := json.Marshal(notification{c.Job, change, c.Record})
@@ -64,7 +66,7 @@ type watcher struct {
 	start   sync.Once
 	running sync.WaitGroup
 
-	wakes map[string]int64 // each job's count at the last look; only for run
+	wakes map[string]int64 // each job's count of changes at the last look; used only by the goroutine in run
 }
 
 func newWatcher(p *pool) *watcher {

@@ -7,9 +7,10 @@ import (
 // An era is a time in which a server forgets nothing. It ends with a restart, a
 // promotion or a flush.
 //
-// A job that was saved in the present era carries its start. For any other job, a
-// script needs to be told it: if the era that it is passed is not the present one,
-// it answers "new era", and is run again once that has been dated.
+// Every script has to know when the present era began. A job that was saved in this era
+// has that time in its hash. For any other job the client passes the era that it knows,
+// and if that is not the present one the script answers "new era". The client then calls
+// dateEra, and runs the script again.
 type era struct {
 	id    string
 	since string // when it began at the latest, in microseconds since 1970

@@ -13,7 +13,7 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-// line is one line of a record file. A run is as the last line that has it says.
+// line is one line of a record file. If several lines have the same run, the last counts.
 //
 // The format knows two fields of the documents: a run's key is its "token", and the
 // record has the latest run as "last", so that a line need not have that twice.
@@ -175,8 +175,9 @@ func (r *recordFile) runs(limit int) ([]json.RawMessage, error) {
 		}
 		return all.newestRuns(limit), nil
 	}
-	// Runs were each the job's last in the order of their keys, so counting those
-	// leaves none out. A later decision on an old run does not count.
+	// Each run was once the job's last, and they were so in the order of their keys. So
+	// reading back until limit different runs have been passed in that role finds the
+	// newest limit. A line that only changes an old run, as a decision does, is not counted.
 	p, passed, key := newPast(), 0, int64(math.MaxInt64)
 	pass := func(run keyedRun) {
 		if run.Key < key && p.runs[run.Key] != nil {

@@ -94,7 +94,8 @@ func (r *recordFile) scan() error {
 	return r.check(r.tail)
 }
 
-// isCurrent reports whether the record is still as we last read or wrote it.
+// isCurrent reports whether the file is still as we last read or wrote it: it is at its
+// path, and our last line is followed by nothing but filler.
 func (r *recordFile) isCurrent() bool {
 	now, err := os.Stat(r.file.Name())
 	if err != nil || !os.SameFile(now, r.info) || now.Size() != r.size || r.torn {

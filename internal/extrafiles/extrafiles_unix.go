@@ -47,9 +47,9 @@ func (c Copies) of(fd sys.FD) (f *os.File, err error) {
 }
 
 // endangersGiven reports whether starting cmd with these extra files could
-// overwrite a descriptor that this process was given. To move the files into
-// place, Go borrows a number for each, and one for itself, above the list and above
-// all the files' own numbers.
+// overwrite, in the child, a descriptor that this process inherited. Between fork and exec
+// Go copies the files to temporary numbers, just above both the list's end and the files'
+// own numbers, whether or not those numbers are in use.
 func endangersGiven(cmd *exec.Cmd, extra []*os.File) bool {
 	// Package exec opens these later, at the lowest free numbers: a pipe for each
 	// standard stream, and one for itself.

@@ -23,8 +23,8 @@ const moveRetries = 1000
 type claim struct {
 	request   *Request
 	path      string
-	ownPath   [1]string // path again, for the guard
-	spellings []string  // of path, for the path marks
+	ownPath   [1]string // path as a list of one, which spares the guard an allocation
+	spellings []string  // the absolute forms of path, each of which gets a path mark
 	kind      sys.Kind
 	access    sys.Access
 	isPlace   bool // path is one of the files beside the lock's own; see places
@@ -134,7 +134,7 @@ func (c *claim) secure() error {
 func (c *claim) checkPath() (names guard.Names, err error) {
 	now, err := sys.Lstat(c.path)
 	names.Paths = c.ownPath[:]
-	if !c.file.Remote { // where it could be out of date
+	if !c.file.Remote { // a network file system's cached answer could be out of date
 		names.First = now
 	}
 	isLink := now.Type == fs.ModeSymlink
@@ -166,7 +166,7 @@ func (c *claim) mark(names guard.Names) error {
 	if !c.request.stamped() {
 		return nil
 	}
-	if !c.since.IsZero() { // a Refresh, through which the path mark has stood
+	if !c.since.IsZero() { // a Refresh: the path mark still stands, and only name marks may be new
 		if !c.request.guarded() {
 			return nil
 		}

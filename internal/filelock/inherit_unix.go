@@ -18,7 +18,7 @@ func (l *Lock) Inherit(cmd *exec.Cmd) error {
 		return l.Error("inherit", errReleased)
 	}
 	l.handle = nil
-	if l.copies.view == nil { // whose reader needs the offset
+	if l.copies.view == nil { // or the stamp would move the offset under whoever reads Lock.File
 		l.claim.stampFile()
 	}
 	if l.copies.inherited == nil {

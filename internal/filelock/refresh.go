@@ -77,9 +77,9 @@ func (c *claim) refresh() error {
 		}
 		var reason string
 		switch {
-		case err == nil, err == fscheck.ErrNameReserved: // which is for the file that we have open
+		case err == nil, err == fscheck.ErrNameReserved: // on SMB, the name is kept for the removed file that we hold
 			return nil
-		case err == sys.ErrLeased: // which shuts out everyone else as well
+		case err == sys.ErrLeased: // the lease shuts out everyone else as well, so this is no loss
 			return pathError("refresh", c.path, err)
 		case contended(err):
 			reason = "the lock file was replaced, and someone else holds the new one"
@@ -167,8 +167,9 @@ func (c *claim) forgetOldVersions() {
 
 var errUnguarded = errors.New("the lock file or its directory was removed, and cannot be put back")
 
-// guardMissingFile says what it means that there is no file at the path, for the
-// reason given. While a mark keeps others out, the lock is not lost.
+// guardMissingFile is called when there is no file at the path, and none could be made for
+// the reason given. It returns errUnguarded if no mark keeps others out, which is a loss.
+// Otherwise the lock holds, and the result is the reason, or nil if the directory is gone.
 func (c *claim) guardMissingFile(reason error) error {
 	if !c.marks.HasNameMark() && !c.marks.HasPathMark() {
 		return errUnguarded

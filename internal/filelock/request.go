@@ -15,7 +15,7 @@ import (
 type Request struct {
 	Config
 	path      string   // absolute, or the name of openFile
-	spellings []string // of path, for the path marks
+	spellings []string // the absolute forms of path, each of which gets a path mark
 	openFile  *os.File // the caller's file, or nil for a lock by path
 
 	// directory says that the path is a directory's, by its spelling or because one

@@ -21,13 +21,13 @@ var queues wait.Queues[awaited]
 // A waiter is a taker that has found the lock busy.
 type waiter struct {
 	*taker
-	notice guard.Guard         // to shared takers, under Priority
+	notice guard.Guard         // under Priority, the mark that tells shared takers to stay out
 	turn   *wait.Turn[awaited] // among this process's goroutines that wait for the same
 	watch  wait.Watch
 }
 
-// wait sleeps and tries again for as long as the lock is busy. Its argument and,
-// if ctx ends first, its result are the contention that it met last.
+// wait sleeps and tries again for as long as the lock is busy. The argument busy is why
+// the last try failed. If ctx ends first, wait returns the latest such reason.
 func (t *taker) wait(ctx context.Context, busy error) error {
 	if t.HasMaxWaiters {
 		place, err := t.joinWaiters()

@@ -10,8 +10,12 @@
 //   - The path mark is on the root directory, which cannot be replaced. It binds
 //     the processes of one user, in one mount namespace, that spell the path alike.
 //
-// Each taker sets a mark and then looks for others', so of two takers at least
-// one sees the other.
+// Each taker locks the file, checks that the path still leads to it, sets its marks and
+// then looks for others'. So of two takers at least one sees the other; if both do, both
+// back off and try again after a random pause. A release clears the marks before the
+// file's lock, so that the next holder does not run into them.
+//
+// Releases must agree on where the marks are. The file docs/formats.md has the layout.
 package guard
 
 import (

@@ -105,9 +105,10 @@ func (g *Guard) Verify(paths []string, kind sys.Kind) error {
 	return nil
 }
 
-// findFor is find for the file at path. It spares itself the question whether the
-// directory is still the same if it has just asked, or if what was seen at the path
-// is a file that it knows to be in there.
+// findFor is find for the file at path, where a stat has just given seen. For a directory
+// that g has open already, find needs a further stat to check that it is still the file's.
+// That is left out if YieldToWriter has just checked, or if seen is a file that was in
+// that directory before and has not been renamed or linked since.
 func (g *Guard) findFor(path string, seen sys.Info, kind sys.Kind) (*nameMark, error) {
 	dir, name := filepath.Split(path)
 	offset := Offset(name, kind)

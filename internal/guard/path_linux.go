@@ -20,7 +20,7 @@ type pathMark struct {
 	root     sys.FD // valid if isOpen
 	isOpen   bool
 	set      bool
-	verifies bool // the next put does not stop at ErrUnverified
+	verifies bool // Verify has found a lock that is no mark, so the next put checks conflicts itself
 }
 
 // PathOffset is the byte of the root directory that a holder of path locks, if it

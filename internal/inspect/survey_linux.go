@@ -25,7 +25,7 @@ type survey struct {
 
 type process struct {
 	denied bool
-	signs  map[sign][]proc.Descriptor // those that show each sign
+	signs  map[sign][]proc.Descriptor // for each sign, the descriptors that have that lock
 }
 
 // read adds processes to the survey. It looks among some descriptors, or all.
@@ -110,7 +110,7 @@ func (s *survey) status(listed map[sign]int, takers map[int][]sys.Kind) (status 
 	for pid, p := range s.processes {
 		var kinds []sys.Kind
 		if p.denied {
-			kinds = takers[pid] // the table's word must do
+			kinds = takers[pid] // its descriptors cannot be read, so go by the kernel's table
 		}
 		for found := range p.signs {
 			kinds = append(kinds, found.Kind)

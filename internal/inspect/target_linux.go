@@ -112,7 +112,8 @@ func (t *target) wants(dev, ino uint64) bool {
 	return slices.Contains(t.ids, sys.ID{Dev: dev, Ino: ino})
 }
 
-// sign is what one of the kernel's locks says about the target.
+// sign is one of the kernel's locks, once it has been recognized as part of a lock on the
+// target: which kind of holder it shows, and whether it is the file's lock or a mark.
 type sign struct {
 	sys.Kind
 	site site

@@ -14,7 +14,7 @@ import (
 	"github.com/joblock/joblock/job"
 )
 
-// These tell others how a run went, after its lock has been released.
+// This file tells others how a run went, after its lock has been released.
 
 // mostCaptured is how many bytes of its output --capture holds back.
 const mostCaptured = 1 << 20

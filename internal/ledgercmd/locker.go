@@ -25,7 +25,8 @@ type lazyLocker struct {
 	store   atomic.Pointer[ledger.Store] // nil until it is open
 }
 
-// noBackend is for a store that is only shown options.
+// noBackend lets package ledger check names and options before any store is opened, so
+// that a mistake in them is bad usage and not a failure of the lock.
 type noBackend struct {
 	driver.Backend
 	name string

@@ -118,7 +118,7 @@ func columnWidths(headings []string, rows []row) []int {
 	return widths
 }
 
-// plain is cli.Text, but leaves no text as it is.
+// plain is cli.Text, except that the empty text stays empty.
 func plain(text string) string {
 	if text == "" {
 		return ""

@@ -78,7 +78,8 @@ func historyPage(p *page, h ledger.History) {
 	}
 }
 
-// hostsTable says nothing of a job that only this host has tried, and never in vain.
+// hostsTable lists the hosts that have tried a job, unless that is only this one and it
+// was never refused.
 func hostsTable(p *page, hosts []ledger.HostStatus) {
 	if len(hosts) == 1 && hosts[0].Refusals == 0 && isThisHost(hosts[0].Name) {
 		return

@@ -78,7 +78,7 @@ func Get[T any](ctx context.Context, within time.Duration, call func(context.Con
 	return answer, err
 }
 
-// Reach is driver.Reach.
+// Reach calls try as Get would, and goes on until ctx's deadline if it has one.
 func Reach(ctx context.Context, try func(context.Context) error) error {
 	var patience time.Duration
 	if deadline, ok := ctx.Deadline(); ok {

@@ -21,7 +21,8 @@ type marks struct {
 	pipe *markerPipe // nil on systems other than Linux
 }
 
-// text returns a file in /proc/PID, and a text that it has for the command's processes.
+// text tells the watchdog how to recognize the command's processes: for each of them, the
+// file of this name in /proc/PID contains this text.
 func (m marks) text() (file, text string) {
 	if ownLimit != "" {
 		return "limits", ownLimit

@@ -67,8 +67,8 @@ type watched struct {
 	dog *watchdog // nil without a shell
 }
 
-// kill leaves what this process cannot see to the watchdog, which may still have
-// the descriptors for a search.
+// kill kills p. If the search for the command's processes has failed, as when this process
+// is out of descriptors, it has the watchdog find and kill them instead.
 func (w *watched) kill(p process) {
 	if w.members.kill(p); p.unseen {
 		w.dog.strike()

@@ -10,6 +10,10 @@
 // /proc when they are needed. Without /proc it gets a process group of its own if
 // there is no terminal. On Windows it gets a job object.
 //
+// A group of its own would cost it the terminal's signals and input, and let it survive a
+// supervisor that kills our group. Nor is this process a subreaper: that knows its orphans
+// only while it lives, and they have to be found afterwards too.
+//
 // A command is killed if this process dies: on Unix by its watchdog, and on Windows
 // by the end of the job object.
 package proctree

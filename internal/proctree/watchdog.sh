@@ -90,6 +90,7 @@ survey() {
 	unset IFS
 }
 
+# stop_all freezes what the survey has found, or without grep examines every process.
 stop_all() {
 	survey
 	for pid in $first $found; do
@@ -103,6 +104,7 @@ stop_all() {
 	done
 }
 
+# examine_range examines the new processes whose IDs are above $1 and up to $2.
 examine_range() {
 	pid=$1
 	while [ $((pid += 1)) -le "$2" ]; do
@@ -143,6 +145,7 @@ await() {
 	done
 }
 
+# finish runs when the input ends. It kills the command, and waits until that is gone.
 finish() {
 	if ! { cd /proc && read -r self _ <self/stat && [ "$self" = $$ ]; }; then
 		kill -s KILL -- ${group:+-$group} $first

@@ -12,8 +12,9 @@ import (
 )
 
 // A watchdog is a shell that has the lock beside this process. If this process
-// dies, it kills the command's processes and exits once they are gone. So the
-// command never outlives its runner, and the lock outlives the command.
+// dies, it freezes the command's processes so that none can start another unseen, kills
+// them, and exits once they are gone. So the command never outlives its runner, and the
+// lock outlives the command.
 //
 // It is a shell, and not this program again, because that would run the program's
 // init functions twice, and would be a hole in a setuid program.

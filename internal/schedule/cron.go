@@ -47,8 +47,8 @@ func (s *Cron) Is(expression string) bool {
 // Latest is [Recurring.Latest].
 func (s *Cron) Latest(t time.Time) time.Time { return s.latest(t).In(s.spec.Location) }
 
-// Next is [Recurring.Next]. It is a search with latest, so that what a change of
-// the clocks does to a schedule is written once.
+// Next is [Recurring.Next]. It looks ever further ahead with latest and then bisects, so
+// that only latest has to know what a change of the clocks does to a schedule.
 func (s *Cron) Next(t time.Time) time.Time {
 	none, slot := t, time.Time{} // the next is later than none, and no later than slot
 	for ahead := time.Minute; !slot.After(t); ahead *= 4 {

@@ -27,7 +27,7 @@ type Recurring interface {
 	Latest(t time.Time) time.Time
 	Next(t time.Time) time.Time
 
-	// First returns the first slot of a job that has had the schedule since t.
+	// First returns the first slot that is due for a job that got the schedule at since.
 	First(since time.Time) time.Time
 
 	// String is the schedule as [Parse] reads it. Zone names the local time zone if

@@ -42,7 +42,7 @@ type notifier struct {
 // A subscription delivers the events of one Interest.
 type subscription struct {
 	interest Interest
-	watched  sys.ID // what was at the interest's path
+	watched  sys.ID // what was at the interest's path when the watch was set
 	notifier *notifier
 	watch    int
 	events   chan string // has the name in the oldest event that was not yet taken

@@ -9,7 +9,7 @@ import (
 // HostsKept is how many hosts a [Tally] has at most.
 const HostsKept = 100
 
-// Visit is one host's try to start a job.
+// Visit is one host's try to start a job. The ledger gives it a note if the job was frozen.
 type Visit struct {
 	Host    string
 	At      time.Time
