@@ -32,12 +32,8 @@
 //
 // # The guard
 //
-// A file lock belongs to the file, not to its name, so removing the lock file
-// would let the next run lock a new one. On Linux the guard prevents that, also if a
-// directory on the path is removed or a symlink in it is repointed. It binds only
-// users of this package on the same machine, and ends with the process that took the
-// lock. Other tools, such as flock(1), stay out from the next [Lock.Refresh] on.
-// The file docs/guarantees.md has its limits.
+// On Linux the lock holds among users of this package even if its file or a directory
+// above it is removed. This is called the guard, and docs/guarantees.md explains it.
 //
 // # Waiting, and signals
 //
