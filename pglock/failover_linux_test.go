@@ -2,6 +2,8 @@ package pglock_test
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -142,6 +144,23 @@ func TestFailoverThatNobodySawDoesNotDoubtTheNextNight(t *testing.T) {
 	slot := time.Now().Add(2 * time.Second)
 	untilSQL(t, promoted, `SELECT now() > '`+slot.Format(time.RFC3339Nano)+`'`, "t")
 	succeeds(t, open(t, promoted, "a", pglock.Lease(time.Second)).Job("job", pglock.Slot(slot)))
+}
+
+func TestRestoreFromADumpPutsTheSlotInDoubt(t *testing.T) {
+	url, lease, slot := database(t), pglock.Lease(shortLease), pglock.Slot(time.Now())
+	tool := func(name string, args ...string) {
+		code, out := testkit.Run(t, exec.Command(filepath.Join(testkit.Must(pgtest.Find()), name), append(args, "--dbname", url)...))
+		require.Zero(t, code, out)
+	}
+	store, dump := open(t, url, "a", lease), testkit.Path(t)
+	succeeds(t, store.Job("job", pglock.Slot(noon)))
+	tool("pg_dump", "--format", "custom", "--file", dump)
+	tool("vacuumdb", "--full", "--freeze", "--table", "joblock.era") // which moves the row, and forgets nothing
+	succeeds(t, store.Job("job", slot))
+
+	tool("pg_restore", "--clean", "--single-transaction", dump)
+	assert.ErrorIs(t, outcome(t, job.LockFailed, store.Job("job", slot)), pglock.ErrUnknownOutcome)
+	succeeds(t, store.Job("job", pglock.Slot(time.Now())))
 }
 
 func TestStartWhileTheSynchronousStandbyIsAwayLeavesNoTrace(t *testing.T) {

@@ -6,7 +6,7 @@ UPDATE joblock.version SET version = 2;
 
 ALTER TABLE joblock.job
     ADD COLUMN IF NOT EXISTS skips bigint NOT NULL DEFAULT 0, -- some databases of version 1 have it
-    ADD COLUMN change text NOT NULL DEFAULT gen_random_uuid(), -- a new random text at each
+    ADD COLUMN change text NOT NULL DEFAULT gen_random_uuid(), -- a new random text at each change
     ADD COLUMN wakes bigint NOT NULL DEFAULT 0, -- counts the changes that waiters must hear of
     ADD COLUMN record jsonb;
 ALTER TABLE joblock.run ADD COLUMN document jsonb;
@@ -67,9 +67,11 @@ BEGIN
 END $$;
 
 -- era has what the last look at the server found. A promotion or a recovery from a
--- backup begins a new timeline, and a restart does not.
+-- backup begins a new timeline, and a restart does not. A restore from a dump puts the
+-- row into a new table, in a new transaction.
 CREATE TABLE joblock.era (
     single         boolean PRIMARY KEY DEFAULT true CHECK (single),
+    origin         text, -- the table and the transaction that the row was written in
     timeline       text,
     synchronous    boolean, -- commits waited for a standby
     complete_since timestamptz
@@ -81,19 +83,21 @@ INSERT INTO joblock.era DEFAULT VALUES;
 CREATE FUNCTION joblock.complete_since() RETURNS timestamptz LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    seen joblock.era;
+    seen record;
     now_timeline text;
     now_synchronous boolean := current_setting('synchronous_standby_names') <> '';
     since timestamptz;
 BEGIN
-    SELECT * INTO seen FROM joblock.era;
+    SELECT *, origin <> concat(tableoid, ':', xmin) AS restored INTO seen FROM joblock.era;
     since := seen.complete_since;
     BEGIN
         now_timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
     EXCEPTION WHEN feature_not_supported OR insufficient_privilege OR object_not_in_prerequisite_state OR undefined_function OR internal_error THEN
-        RETURN since; -- as on Aurora
+        now_timeline := seen.timeline; -- as on Aurora
     END;
-    IF (now_timeline, now_synchronous) = (seen.timeline, seen.synchronous) THEN
+    IF seen.restored THEN
+        since := clock_timestamp();
+    ELSIF (now_timeline, now_synchronous) IS NOT DISTINCT FROM (seen.timeline, seen.synchronous) THEN
         RETURN since;
     ELSIF now_timeline <> seen.timeline AND NOT seen.synchronous THEN
         since := clock_timestamp();
@@ -104,15 +108,16 @@ BEGIN
             NULL;
         END;
     END IF;
-    UPDATE joblock.era SET timeline = now_timeline, synchronous = now_synchronous, complete_since = since
-    WHERE (timeline, synchronous) IS NOT DISTINCT FROM (seen.timeline, seen.synchronous); -- or another session was first
+    UPDATE joblock.era SET origin = concat(tableoid, ':', pg_current_xact_id()::xid),
+        timeline = now_timeline, synchronous = now_synchronous, complete_since = since
+    WHERE origin IS NOT DISTINCT FROM seen.origin; -- or another session was first
     RETURN (SELECT complete_since FROM joblock.era);
 END $$;
 SELECT joblock.complete_since();
 
--- save makes one change if the job has the old revision and the server has
--- forgotten nothing since, and returns the job as it
--- then stands. Its record is left out after a change. A run without a document is dropped.
+-- save makes one change if the job has the old revision and the server has forgotten
+-- nothing since, and returns the job as it then stands. Its record is left out after a
+-- change. A run without a document is dropped.
 CREATE FUNCTION joblock.save(
     job_name text, old_revision text, new_change text, new_record jsonb, tokens bigint[], documents jsonb[], step jsonb,
     clear_notes boolean, host_name text, at timestamptz, new_note jsonb, signal text, old_since timestamptz,
@@ -166,4 +171,4 @@ BEGIN
     END IF;
 END $$;
 
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA joblock TO PUBLIC; -- they run with the caller's rights
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA joblock TO PUBLIC; -- all but complete_since run with the caller's rights
