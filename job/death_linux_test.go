@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,7 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/dotlock"
+	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 )
@@ -74,6 +77,33 @@ func TestLockOutlivesTheCommandOfAKilledRunner(t *testing.T) {
 		pids := []string{p.Line(), p.Line(), p.Line(), p.Line()}
 		p.Kill()
 		untilDead(t, c.next, pids...)
+	}
+}
+
+func TestGuardOutlivesTheCommandOfAKilledRunner(t *testing.T) {
+	needProc(t)
+	for _, removed := range []func(path string) string{filepath.Clean, filepath.Dir} {
+		path := testkit.Path(t)
+		p := testkit.Start(t, testkit.Self("script", `echo $$; exec sleep 600`, "0", path))
+		first := p.Line()
+		var watchdog int
+		testkit.Until(t, "the watchdog has its name", func() bool {
+			i := slices.IndexFunc(testkit.Must(proc.PIDs()), func(pid int) bool {
+				found, _ := proc.Stat(pid)
+				watchdog = pid
+				return found.Parent == p.PID() && found.Name == "lock-watchdog"
+			})
+			return i >= 0
+		})
+		require.NoError(t, syscall.Kill(watchdog, syscall.SIGSTOP))
+		defer syscall.Kill(watchdog, syscall.SIGCONT)
+		require.NoError(t, os.RemoveAll(removed(path)))
+		p.Kill()
+
+		next := job.File(path, joblock.CreateDir())
+		run(t.Context(), next, never(t)).is(t, job.Skipped, 0)
+		require.NoError(t, syscall.Kill(watchdog, syscall.SIGCONT))
+		untilDead(t, next, first)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 // Inherit adds the locked files to the descriptors of a command that is yet to
-// start. The directories that carry the guard's marks stay behind: through them a
-// command could reach files outside its sandbox.
+// start. Only a watchdog also gets the directories that carry the guard's marks: through
+// them a user's command could reach files outside its sandbox.
 func (l *Lock) Inherit(cmd *exec.Cmd) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -24,7 +24,13 @@ func (l *Lock) Inherit(cmd *exec.Cmd) error {
 	if l.copies.inherited == nil {
 		l.copies.inherited = extrafiles.Copies{}
 	}
-	if _, err := l.copies.inherited.Add(cmd, l.descriptors()...); err != nil {
+	fds := l.descriptors()
+	if extrafiles.IsWatchdog(cmd) {
+		for _, c := range l.claims() {
+			fds = append(fds, c.marks.Descriptors()...)
+		}
+	}
+	if _, err := l.copies.inherited.Add(cmd, fds...); err != nil {
 		return l.Error("inherit", err)
 	}
 	return nil

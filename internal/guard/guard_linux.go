@@ -176,6 +176,19 @@ func (g *Guard) HasNameMark() bool {
 // HasPathMark reports whether g has a path mark.
 func (g *Guard) HasPathMark() bool { return g.path.set }
 
+// Descriptors lists the open directories that have g's marks.
+func (g *Guard) Descriptors() (fds []sys.FD) {
+	for _, m := range g.names {
+		if m.set {
+			fds = append(fds, m.dir)
+		}
+	}
+	if g.path.set {
+		fds = append(fds, g.path.root)
+	}
+	return fds
+}
+
 // Unmark clears the marks. Closing would not, while a child between fork and exec
 // has their descriptors.
 func (g *Guard) Unmark() error {

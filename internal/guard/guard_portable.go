@@ -32,6 +32,9 @@ func (*Guard) HasNameMark() bool { return false }
 // HasPathMark is false.
 func (*Guard) HasPathMark() bool { return false }
 
+// Descriptors is empty.
+func (*Guard) Descriptors() []sys.FD { return nil }
+
 // Unmark does nothing.
 func (*Guard) Unmark() error { return nil }
 

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"github.com/joblock/joblock/internal/extrafiles"
 )
 
 // A watchdog is a shell that has the lock beside this process. If this process
@@ -42,7 +44,7 @@ func shell(name string) (cmd *exec.Cmd, input *os.File, err error) {
 
 // startWatchdog starts a watchdog for a command that has not been started yet.
 func startWatchdog(marks marks, inherit func(*exec.Cmd) error) (*watchdog, error) {
-	cmd, input, err := shell("lock-watchdog")
+	cmd, input, err := shell(extrafiles.WatchdogName)
 	if err != nil {
 		return nil, err
 	}
