@@ -79,7 +79,7 @@ func TestPrivileges(t *testing.T) {
 
 func TestBadArgumentsAreClearAndKeepThePassword(t *testing.T) {
 	url := database(t)
-	closed := fmt.Sprint("127.0.0.1:", pgtest.FreePort())
+	closed := fmt.Sprint("127.0.0.1:", testkit.FreePort())
 	_ = refused(t, "postgres://me:correct-horse@"+closed+"/db", "connection refused")
 	_ = refused(t, strings.Replace(url, "horse", "horse2", 1), "password authentication failed")
 	_ = refused(t, url, "lease", pglock.Lease(-time.Second))

@@ -35,7 +35,7 @@ type Pooler struct {
 // Pooler starts a PgBouncer. Each setting is a line for its configuration file,
 // such as "default_pool_size = 3".
 func (s *Server) Pooler(mode PoolMode, settings ...string) *Pooler {
-	p := &Pooler{Port: FreePort()}
+	p := &Pooler{Port: testkit.FreePort()}
 	base := filepath.Join(s.Dir, fmt.Sprint("pgbouncer", p.Port))
 	testkit.Check(os.WriteFile(base+".users", fmt.Appendf(nil, "%q %q\n", "postgres", Password), 0o644))
 	testkit.Check(os.WriteFile(base+".ini", fmt.Appendf(nil, `[databases]

@@ -3,7 +3,6 @@ package pgtest
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,7 +62,7 @@ func New(settings ...string) *Server {
 }
 
 func newServer() *Server {
-	s := &Server{Dir: testkit.Must(os.MkdirTemp("", "pgtest")), Port: FreePort(), bin: testkit.Must(Find())}
+	s := &Server{Dir: testkit.Must(os.MkdirTemp("", "pgtest")), Port: testkit.FreePort(), bin: testkit.Must(Find())}
 	testkit.Check(os.Chmod(s.Dir, 0o777))
 	return s
 }
@@ -85,13 +84,6 @@ func (s *Server) MoveTo(port int) {
 	s.Stop()
 	s.Port = port
 	s.Start()
-}
-
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() int {
-	l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().(*net.TCPAddr).Port
 }
 
 // Command returns a command that runs in s.Dir, and not as root, which servers

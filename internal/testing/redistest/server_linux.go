@@ -3,10 +3,10 @@ package redistest
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,12 +46,8 @@ func New(args ...string) *Server {
 	return s
 }
 
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() string {
-	l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
-}
+// FreePort is [testkit.FreePort] as an argument for Redis.
+func FreePort() string { return strconv.Itoa(testkit.FreePort()) }
 
 // Start starts the server after [Server.Crash], from its last snapshot if it has one.
 func (s *Server) Start() {

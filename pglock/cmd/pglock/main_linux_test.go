@@ -65,7 +65,7 @@ func TestRun(t *testing.T) {
 	o.expect("run --every 876000h --skip-code 9 daily true", 9, `is done`)
 	o.expect("run --slot 2026-06-01T12:00:00Z --limit 20ms daily sleep 600", 124, `timed_out`)
 	o.expect("run --schedule @often daily true", 64, `bad cron expression`)
-	o.expect(fmt.Sprintf("run --dsn postgres://me:%s@127.0.0.1:%d/db daily true", pgtest.Password, pgtest.FreePort()), 73, `lock_failed.*refused`)
+	o.expect(fmt.Sprintf("run --dsn postgres://me:%s@127.0.0.1:%d/db daily true", pgtest.Password, testkit.FreePort()), 73, `lock_failed.*refused`)
 	o.expect("run|a\x1b[2Jb|true", 0, ``)
 	o.expect("list", 0, `"a\\x1b\[2Jb" .*\ndaily +failing .*\+t\nночной отчёт +failing`)
 	o.expect("--namespace staging list --json", 0, `^\[\]\n$`)
