@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"reflect"
 	"runtime"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/sys"
 	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/internal/wait"
 )
 
 // roles are the second processes. Each takes a path and the words for options.
@@ -127,24 +129,31 @@ func await(ctx context.Context, path string, opts ...joblock.Option) <-chan erro
 	})
 }
 
-// untilWaiting returns when n goroutines are in a wait for a lock.
+// untilWaiting returns when n goroutines are in a wait for a lock: a call of LockContext or
+// LockFileContext has led them into package wait.
 func untilWaiting(t *testing.T, n int) {
 	t.Helper()
+	inWait := reflect.TypeFor[wait.Watch]().PkgPath() + "."
 	records := make([]runtime.StackRecord, n+1000)
 	testkit.Until(t, fmt.Sprint(n, " goroutines wait"), func() bool {
 		count, _ := runtime.GoroutineProfile(records)
 		waiting := 0
 		for _, record := range records[:count] {
-			var calls strings.Builder
-			for frames, more := runtime.CallersFrames(record.Stack()), true; more; {
-				var frame runtime.Frame
-				frame, more = frames.Next()
-				calls.WriteString(frame.Function + " ")
-			}
-			if strings.Contains(calls.String(), "taker).wait ") && strings.Contains(calls.String(), "internal/wait.") {
+			if calls := functions(record); strings.Contains(calls, inWait) && (strings.Contains(calls, ".LockContext ") || strings.Contains(calls, ".LockFileContext ")) {
 				waiting++
 			}
 		}
 		return waiting == n
 	})
+}
+
+// functions returns the names on a stack, each followed by a space.
+func functions(record runtime.StackRecord) string {
+	var names strings.Builder
+	for frames, more := runtime.CallersFrames(record.Stack()), true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		names.WriteString(frame.Function + " ")
+	}
+	return names.String()
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -151,30 +149,27 @@ func TestWaitersOnManyFilesShareACapOnThreads(t *testing.T) {
 	}
 }
 
-// A poller would get next to no turns here, since the lock is never left free.
+// Our waiter stands in the kernel's queue between two of flock(1), and gets its turn
+// between theirs. A poller would come last, since the lock is never left free.
 func TestFairShareBesideFlock(t *testing.T) {
 	needKernelWait(t)
 	path := testkit.Path(t)
+	// The shell stays, since a signal for its exit would send a sleeping thread to the back.
+	theirs := func() *testkit.Process {
+		return testkit.Start(t, exec.Command("sh", "-c", `exec 9<"$0"; "$1" 9; echo held; read _; exec 9<&-; read _`, path, testkit.Need(t, "flock")))
+	}
 	first := take(t, path, "")
-	const turn = `echo theirs >>"$0.turns"; sleep 0.005`
-	for range 3 {
-		testkit.Start(t, exec.Command("sh", "-c", `while "$2" "$0" sh -c "$1" "$0" && [ ! -e "$0.stop" ]; do :; done`, path, turn, testkit.Need(t, "flock")))
-	}
+	ahead := theirs()
+	testkit.AwaitSleepers(t, path, 1)
+	ours := testkit.Go(func() *joblock.Lock { return testkit.Must(joblock.LockContext(t.Context(), path)) })
+	testkit.AwaitSleepers(t, path, 2)
+	behind := theirs()
 	testkit.AwaitSleepers(t, path, 3)
-	require.NoError(t, first.Release())
 
-	const ours = 20
-	for range ours {
-		lock := testkit.Must(joblock.LockContext(t.Context(), path, joblock.Timeout(testkit.Patience)))
-		testkit.AwaitSleepers(t, path, 3)
-		before, _ := os.ReadFile(path + ".turns")
-		require.NoError(t, lock.Release())
-		testkit.Until(t, "flock(1) has a turn", func() bool {
-			after, _ := os.ReadFile(path + ".turns")
-			return len(after) > len(before)
-		})
-	}
-	theirs := strings.Count(testkit.Read(t, path+".turns"), "\n")
-	testkit.Write(t, path+".stop", "")
-	assert.Less(t, theirs, 3*ours*3, "an even share is three of theirs for one of ours")
+	require.NoError(t, first.Release())
+	ahead.Expect("held").Say("release")
+	lock := testkit.Receive(t, ours)
+	testkit.AwaitSleepers(t, path, 1)
+	require.NoError(t, lock.Release())
+	behind.Expect("held")
 }
