@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -237,6 +238,28 @@ func TestRecordCutAtEveryByteRunsNoSlotTwice(t *testing.T) {
 		}
 		require.Equal(t, string(whole[:length]), testkit.Read(t, path))
 	}
+}
+
+// Damage at the start of the file is the witness of how far back it is read.
+func TestStatusReadsOnlyTheEndOfALongRecord(t *testing.T) {
+	const runs = 80
+	dir := testkit.Dir(t)
+	store, path := openDir(t, dir), filepath.Join(dir, "j.record")
+	for range runs {
+		run(store.Job("j"), func(ctx context.Context) error {
+			fmt.Fprintf(ledger.Output(ctx), "%4000s", "no route to host")
+			return errors.New("the upload failed")
+		})
+	}
+	for _, limit := range []int{1, 11, 40, runs} {
+		assert.Equal(t, runsOf(t, store)[:limit], testkit.Must(store.History(t.Context(), "j", limit)).Runs)
+	}
+	require.Len(t, runsOf(t, store), runs)
+
+	testkit.Write(t, path, strings.Replace(testkit.Read(t, path), "running", "runnink", 1))
+	assert.Len(t, testkit.Must(store.Status(t.Context(), "j")).Runs, 10)
+	_, err := store.History(t.Context(), "j", 1000)
+	assert.ErrorContains(t, err, "checksum")
 }
 
 func TestDamagedOrNewerRecordIsNamedAndLeftAlone(t *testing.T) {

@@ -106,26 +106,28 @@ type pastLine struct {
 	Step json.RawMessage
 }
 
-// backward calls more with each line from the last to the first, until that
-// returns false. It reads beyond the tail only if it has to.
+// backward calls more with each line from the last to the first, until that returns
+// false. Beyond the tail it reads ever longer pieces, so that a status costs the same
+// however long the file is.
 func (r *recordFile) backward(more func(pastLine) bool) (err error) {
-	unread := r.end - int64(len(r.tail))
-	for lines := r.tail; len(lines) > 0; {
-		var l pastLine
-		text := lastLine(lines)
-		if err := r.decode(text[checksumDigits:], &l); err != nil || !more(l) {
-			return err
-		}
-		if lines = lines[:len(lines)-len(text)]; len(lines) == 0 && unread > r.body {
-			if lines, err = r.read(r.body, unread); err != nil {
-				return err
-			} else if err := r.check(lines); err != nil {
+	lines, unread := r.tail, r.end
+	for length := int64(4 * firstTail); ; length *= 4 {
+		for unread -= int64(len(lines)); len(lines) > 0; {
+			var l pastLine
+			text := lastLine(lines)
+			if err := r.decode(text[checksumDigits:], &l); err != nil || !more(l) {
 				return err
 			}
-			unread = r.body
+			lines = lines[:len(lines)-len(text)]
+		}
+		if unread <= r.body {
+			return nil
+		} else if lines, err = r.readBack(unread, length); err != nil {
+			return err
+		} else if err := r.check(lines); err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
 // past gathers a job's runs and steps from lines that are given newest first.

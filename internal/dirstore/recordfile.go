@@ -67,6 +67,16 @@ func (r *recordFile) read(from, to int64) ([]byte, error) {
 	return text, err
 }
 
+// readBack returns up to length bytes before end, from the start of a line on.
+func (r *recordFile) readBack(end, length int64) ([]byte, error) {
+	from := max(r.body, end-length)
+	text, err := r.read(from, end)
+	if from > r.body {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	return text, err
+}
+
 // scan reads the header and finds the last whole line.
 func (r *recordFile) scan() error {
 	flushed, err := r.readHeader()
@@ -74,17 +84,13 @@ func (r *recordFile) scan() error {
 		return err
 	}
 	for length := int64(firstTail); len(r.tail) == 0; length *= 4 {
-		from := max(r.body, r.size-length)
-		text, err := r.read(from, r.size)
+		text, err := r.readBack(r.size, length)
 		if err != nil {
 			return err
 		}
-		if from > r.body {
-			_, text, _ = bytes.Cut(text, []byte("\n"))
-		}
 		r.tail = withoutTornLine(text)
 		r.end, r.torn = r.size-int64(len(text)-len(r.tail)), bytes.Count(text[len(r.tail):], []byte(filler)) != len(text)-len(r.tail)
-		if from == r.body {
+		if r.size-length <= r.body {
 			break
 		}
 	}
