@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/joblock/joblock/internal/testing/testkit"
 )
 
 // An experiment measures several subjects in turn, round after round, so that a
@@ -146,4 +148,15 @@ func sampled(n int, sample func() time.Duration) figures {
 		values[i] = micros(sample())
 	}
 	return figures{medianUS: median(values), p99US: quantile(values, 0.99)}
+}
+
+// onceForEach returns a function that calls open once for each key, such as a database's URL.
+func onceForEach[Key comparable, T any](open func(Key) (T, error)) func(Key) T {
+	opened := map[Key]T{}
+	return func(key Key) T {
+		if _, ok := opened[key]; !ok {
+			opened[key] = testkit.Must(open(key))
+		}
+		return opened[key]
+	}
 }

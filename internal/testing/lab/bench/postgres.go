@@ -30,20 +30,9 @@ const (
 	serverConnections = "connections"
 )
 
-// perURL returns a function that calls open once for each database.
-func perURL[T any](open func(url string) (T, error)) func(url string) T {
-	opened := map[string]T{}
-	return func(url string) T {
-		if _, ok := opened[url]; !ok {
-			opened[url] = testkit.Must(open(url))
-		}
-		return opened[url]
-	}
-}
-
 var (
-	storeAt = perURL(func(url string) (*pglock.Store, error) { return pglock.Open(live, url) })
-	connAt  = perURL(func(url string) (*pgx.Conn, error) { return pgx.Connect(live, url) })
+	storeAt = onceForEach(func(url string) (*pglock.Store, error) { return pglock.Open(live, url) })
+	connAt  = onceForEach(func(url string) (*pgx.Conn, error) { return pgx.Connect(live, url) })
 )
 
 // execute returns the number of rows that a statement touched.

@@ -29,18 +29,18 @@ const (
 )
 
 var (
-	redisClientAt = perURL(func(addr string) (*redis.Client, error) {
+	redisClientAt = onceForEach(func(addr string) (*redis.Client, error) {
 		if addr, ok := strings.CutPrefix(addr, distant); ok {
 			return redis.NewClient(&redis.Options{Addr: addr, Dialer: dialDistant}), nil
 		}
 		return redis.NewClient(&redis.Options{Addr: addr}), nil
 	})
-	redsyncAt = perURL(func(addr string) (*redsync.Redsync, error) {
+	redsyncAt = onceForEach(func(addr string) (*redsync.Redsync, error) {
 		return redsync.New(goredis.NewPool(redisClientAt(addr))), nil
 	})
 
 	// The lease is short because a new server starts nothing for that long.
-	redisStoreAt = perURL(func(addr string) (*ledger.Store, error) {
+	redisStoreAt = onceForEach(func(addr string) (*ledger.Store, error) {
 		return redislock.New(redisClientAt(addr), ledger.Lease(2*time.Second))
 	})
 )
