@@ -38,7 +38,8 @@ func TestFlock(t *testing.T) {
 	}
 }
 
-// flockPrelude is what every script can use. FIFOs keep its processes in step.
+// flockPrelude is what every script can use. FIFOs keep its processes in step. One that
+// is used again has to be read to its end first, or the next reader may get that end.
 const flockPrelude = `
 mkfifo up go
 state() { if flock -n "${1-L}" true; then echo free; else echo held; fi; }
@@ -159,7 +160,7 @@ func (f flocks) testAdditions(t *testing.T) {
 		"a sibling":                       {`$F --limit .05 L sleep 600 | { env -i sleep 600 & cat; life $!; kill $!; }; echo ${PIPESTATUS[0]}`, "alive 124"},
 		"a full stderr":                   {`exec 5<>go; $F --limit .2 L -c 'yes >&2' 2>&5; echo $?; state`, "124 free"},
 		"SIGUSR1 and 2": {`$F L -c 'trap "echo 1 >up" USR1; trap "exit 2" USR2; echo >up; while :; do sleep 0.01; done' &
-			read _ <up; kill -USR1 $!; cat up; kill -USR2 $!; wait $!; echo $?`, "1 2"},
+			cat up >/dev/null; kill -USR1 $!; cat up; kill -USR2 $!; wait $!; echo $?`, "1 2"},
 		"SIGINT for it alone": {`set -m; $F --grace .2 L -c 'trap "echo term; exit" TERM; echo >up; while :; do sleep 0.01; done' & set +m
 			read _ <up; kill -INT $!; wait $!; echo $?`, "term 130"},
 		"an interrupted worker": {`set -m; $F --grace 1h L -c '{ echo >up; exec sleep 600; } & wait' & set +m
