@@ -88,18 +88,21 @@ func (m *nameMark) othersMarked(first, count int64) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	table, _, err := proc.Locks()
-	ownIsListed := m.set
-	for _, l := range table {
-		switch {
-		case l.Inode != dir || l.Start != l.End || l.Start < first || l.Start >= first+count:
-		case ownIsListed && l.Start == m.offset:
-			ownIsListed = false
-		default:
-			return true, nil
+	hasMark := func(table []proc.Lock) bool {
+		ownIsListed := m.set
+		for _, l := range table {
+			switch {
+			case l.Inode != dir || l.Start != l.End || l.Start < first || l.Start >= first+count:
+			case ownIsListed && l.Start == m.offset:
+				ownIsListed = false
+			default:
+				return true
+			}
 		}
+		return false
 	}
-	return false, err
+	table, whole, err := proc.Locks(hasMark)
+	return err == nil && (hasMark(table) || !whole), err // a needless skip is better than an overlap
 }
 
 func (m *nameMark) clear() error {

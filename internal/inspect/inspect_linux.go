@@ -25,7 +25,9 @@ func Path(path string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	table, whole, err := proc.Locks()
+	table, whole, err := proc.Locks(func(table []proc.Lock) bool {
+		return slices.ContainsFunc(table, func(l proc.Lock) bool { _, ok := t.signOf(l); return ok })
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return Status{}, errors.New("there is no /proc/locks here, as under systemd's ProcSubset=pid or in gVisor")
 	} else if err != nil {

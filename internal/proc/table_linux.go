@@ -15,17 +15,28 @@ const (
 	// lock's lines, so that a shorter read means the end of the table.
 	window = 3072
 	// tableAttempts bounds the readings of a table that changes wildly.
-	tableAttempts = 20
+	tableAttempts = 60
+
+	// confirmations is how many whole readings of a long table must lack a lock before it
+	// counts as absent. One can miss it: a lock that is released and taken again reads as
+	// before, so it can make two windows seem to meet although there is a gap between them.
+	confirmations = 3
+
+	// fewLines always fit in one window, which the kernel fills while nothing changes.
+	fewLines = 25
 )
 
-// Locks returns the kernel's table of locks. If whole is true, it has every lock
-// that was held throughout the call.
-func Locks() (locks []Lock, whole bool, err error) {
-	return listed("")
+// Locks returns the kernel's table of locks. The function found says whether a reading
+// has what the caller looks for. If it has not, and whole is true, no such lock was held
+// throughout the call.
+func Locks(found func([]Lock) bool) (locks []Lock, whole bool, err error) {
+	return listed(readTable, "", found)
 }
 
 // Requests is like Locks for the locks that processes are asleep waiting for.
-func Requests() (requests []Lock, whole bool, err error) { return listed("->") }
+func Requests() (requests []Lock, whole bool, err error) {
+	return listed(readTable, "->", func(requests []Lock) bool { return len(requests) > 0 })
+}
 
 // ManyLocks reports whether the table has more than about a thousand lines.
 func ManyLocks() bool {
@@ -39,11 +50,23 @@ func ManyLocks() bool {
 }
 
 // listed returns the locks on the table's lines that start with prefix.
-func listed(prefix string) (locks []Lock, whole bool, err error) {
-	var lines []tableLine
-	for attempt := 0; attempt < tableAttempts && !whole && err == nil; attempt++ {
-		lines, whole, err = readTable()
+func listed(read func() ([]tableLine, bool, error), prefix string, found func([]Lock) bool) (locks []Lock, whole bool, err error) {
+	for attempt, wholes := 0, 0; attempt < tableAttempts; attempt++ {
+		lines, whole, err := read()
+		if err != nil {
+			return nil, false, err
+		}
+		if locks = locksIn(lines, prefix); !whole {
+			continue
+		}
+		if wholes++; wholes == confirmations || len(lines) <= fewLines || found(locks) {
+			return locks, true, nil
+		}
 	}
+	return locks, false, nil
+}
+
+func locksIn(lines []tableLine, prefix string) (locks []Lock) {
 	for _, line := range lines {
 		if text, wanted := strings.CutPrefix(strings.TrimLeft(line.text, " "), prefix); wanted {
 			if l, ok := parseLock(text); ok {
@@ -51,7 +74,7 @@ func listed(prefix string) (locks []Lock, whole bool, err error) {
 			}
 		}
 	}
-	return locks, whole, err
+	return locks
 }
 
 // A tableLine is a line of /proc/locks, split at its first colon.

@@ -57,6 +57,29 @@ func TestSteadyTableIsReadExactly(t *testing.T) {
 	}
 }
 
+// Between two windows, the locks ahead of a lasting one are released and taken again
+// behind it. The windows then have lines in common, and neither has the lasting lock.
+func TestLockIsNotMissedWhenOthersAreTakenAgain(t *testing.T) {
+	var list []string
+	for inode := range 200 {
+		list = append(list, entry(inode+1))
+	}
+	list, reads := append(list, entry(0)), 0
+	between := func() {
+		if reads++; reads == 2 {
+			list = slices.Concat(list[200:], list[:200])
+		}
+	}
+	read := func() ([]tableLine, bool, error) {
+		return stitch([2]io.Reader{&seqFile{list: &list, between: between}, &seqFile{list: &list, between: between}})
+	}
+	hasLasting := func(locks []Lock) bool { return slices.ContainsFunc(locks, func(l Lock) bool { return l.Ino == 0 }) }
+	locks, whole, err := listed(read, "", hasLasting)
+	require.NoError(t, err)
+	assert.True(t, whole)
+	assert.True(t, hasLasting(locks))
+}
+
 // However other locks come and go, a table that passes for whole has the one that stayed.
 func TestPropertyWholeTableHasEveryLastingLock(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
