@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -111,14 +112,28 @@ func TestFailuresLeaveNothingBehind(t *testing.T) {
 	})
 }
 
+// heededContext calls heeded whenever someone prepares to wait for its end.
+type heededContext struct {
+	context.Context
+	heeded func()
+}
+
+func (c heededContext) Done() <-chan struct{} {
+	c.heeded()
+	return c.Context.Done()
+}
+
 func TestThousandsWaitForOneFile(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	path := testkit.Path(t)
 	holder := hold(t, path, "")
 	descriptors, threads := testkit.Descriptors(), testkit.Threads()
 	waiters := make([]<-chan error, 12_000)
+	// They arrive one by one, since Go starts a thread for each first try that is held up.
 	for i := range waiters {
-		waiters[i] = await(t.Context(), path)
+		arrived := make(chan struct{})
+		waiters[i] = await(heededContext{t.Context(), sync.OnceFunc(func() { close(arrived) })}, path)
+		testkit.Receive(t, arrived)
 	}
 	untilWaiting(t, len(waiters))
 	assert.Less(t, testkit.Threads()-threads, 48)
