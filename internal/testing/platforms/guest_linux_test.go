@@ -152,7 +152,12 @@ func TestGuestNFSDotlockOfAnotherUser(t *testing.T) {
 		require.NoError(t, setDate(here, time.Now().Add(-time.Hour)))
 		race(t, racers)
 	}
-	assert.NoError(t, os.Remove(filepath.Dir(here)), "nothing is left in it")
+	// A client renames a file that is removed while it is open, and removes that in the
+	// background after the last close.
+	for _, entry := range testkit.Must(os.ReadDir(filepath.Dir(here))) {
+		assert.Regexp(t, `^\.nfs`, entry.Name())
+	}
+	testkit.Until(t, "nothing is left", func() bool { return os.Remove(filepath.Dir(here)) == nil })
 }
 
 func TestGuestNFSLeaseIsLost(t *testing.T) {
