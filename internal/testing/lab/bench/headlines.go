@@ -30,6 +30,7 @@ var headlines = []headline{
 	{"job.Run, over the bare lock", "", "empty job", addedUS, jobRun, ""},
 	{"a skip that names its holder", "lslocks", "who holds it, 1000 processes", perCall, "skip", "lslocks"},
 	{"joblock flock FILE true", flockCmd, "wrapping true(1), 0 other processes", perCall, "joblock flock", flockCmd},
+	{"from a runner's death to the next run", "", "from a runner's death to the next run, 100 other processes", medianUS, "joblock flock", ""},
 	{"dotlock.File hand-off", "", "dotlock hand-off", medianUS, lockFile, ""},
 	{"free dotlock.File", "lockfile(1) and rm(1)", "free dotlock on disk, 1000 files", perCall, lockFile, "lockfile(1), rm(1)"},
 	{"empty run under ledger.Dir", "two bare fsyncs", "empty run with a record", perCall, "ledger.Dir", "two bare fsyncs"},

@@ -35,7 +35,7 @@ func scheduleExperiments() []experiment {
 	return []experiment{{
 		name: "Serve",
 		subjects: map[string]func() figures{
-			idle:   func() figures { return figures{share: idleShareOfServe()} },
+			idle:   sync.OnceValue(func() figures { return figures{share: idleShareOfServe()} }), // it takes a minute
 			prompt: func() figures { return figures{delay: delayOfServe()} },
 		},
 		rows: []row{{share, idle, "", atMost(0.1)}, {delay, prompt, "", atMost(10)}},
