@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/joblock/joblock/internal/proc"
@@ -57,9 +56,9 @@ func NoLeaks(t testing.TB) (check func()) {
 	return func() {
 		t.Helper()
 		defer debug.SetGCPercent(percent)
-		// The goroutines come first, since the one that reads inotify has a descriptor.
+		// The inotify descriptor, and the goroutine that reads it, outlast a wait by a moment.
 		Until(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines })
-		require.LessOrEqual(t, Descriptors(), descriptors, "descriptors")
+		Until(t, "the descriptors are closed", func() bool { return Descriptors() <= descriptors })
 	}
 }
 
