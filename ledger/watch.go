@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/joblock/joblock/internal/outage"
@@ -10,8 +11,8 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-// lookEvery is how often a waiter looks at its job although nothing woke it, in
-// case a signal was lost.
+// lookEvery is the longest that a waiter goes without a look at its job, in case a
+// signal was lost.
 const lookEvery = 10 * time.Second
 
 // watcher waits for one job to change.
@@ -34,7 +35,8 @@ func (w *watcher) await(ctx context.Context, v *view, d time.Duration) (signal d
 	if last := v.record.Last; last.State == Running && !last.Expires.IsZero() {
 		d = min(d, max(last.Expires.Sub(v.latest()), time.Millisecond))
 	}
-	timer := time.NewTimer(min(d, lookEvery))
+	// Chance keeps hosts that cron started together from looking together ever after.
+	timer := time.NewTimer(min(d, lookEvery-rand.N(lookEvery/4).Truncate(time.Millisecond)))
 	defer timer.Stop()
 	select {
 	case signal = <-w.signals:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,7 +13,6 @@ import (
 	"github.com/joblock/joblock/internal/testing/pgtest"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
-	"github.com/joblock/joblock/ledger/driver"
 	"github.com/joblock/joblock/pglock"
 )
 
@@ -73,8 +71,8 @@ func TestCrowdOfWaitingHostsLeavesRoomForOthers(t *testing.T) {
 func crowd(t *testing.T, direct, url string, hosts, limit int) {
 	witness := testkit.Path(t)
 	first := begin(t, open(t, url, "first").Job("job"), witness).running(t)
+	sql(t, direct, `ALTER TABLE joblock.host ADD arrival serial`) // the table keeps only the latest hosts
 	var group sync.WaitGroup
-	var opened atomic.Int64
 	defer group.Wait()
 	defer first.finish()
 	for host := range hosts {
@@ -87,17 +85,13 @@ func crowd(t *testing.T, direct, url string, hosts, limit int) {
 				return
 			}
 			defer store.Close()
-			opened.Add(1)
 			assert.NoError(t, job.Run(t.Context(), store.Job("job"), func(context.Context) error {
 				assert.True(t, testkit.Alone(witness))
 				return nil
 			}, job.Wait(job.Forever)).Err)
 		})
 	}
-	testkit.Until(t, "all wait", func() bool {
-		tried, _ := trySQL(t, direct, `SELECT count(*) FROM joblock.host`)
-		return tried == strconv.Itoa(min(hosts+1, driver.HostsKept)) && opened.Load() == int64(hosts)
-	})
+	untilSQL(t, direct, `SELECT max(arrival) FROM joblock.host`, strconv.Itoa(hosts+1))
 	untilSQL(t, direct, fmt.Sprintf(`SELECT (%s) <= %d`, countConnections, limit), "t")
 	for range 10 {
 		require.Equal(t, "1", sql(t, url, `SELECT 1 FROM pg_sleep(0.1)`))

@@ -33,9 +33,10 @@ const (
 
 	// On a crowded server each look needs a new connection. The pause is this many
 	// times what the look took, so that as many waiting hosts keep one connection
-	// busy between them, and they slow down when the server does.
+	// busy between them, and they slow down when the server does. The ledger's own
+	// looks go on meanwhile, so a long pause delays no waiter by more than ten seconds.
 	crowdedPauseFactor = 200
-	longestPause       = 5 * time.Second
+	longestPause       = time.Minute
 )
 
 // notification is the payload of a NOTIFY, which every user of the database can hear.
