@@ -130,10 +130,11 @@ func (w *waiter) sleep(ctx context.Context, busy error) error {
 
 // sleep waits once for the lock on the open file, and may come back with it.
 func (c *claim) sleep(ctx context.Context, watch *wait.Watch) error {
-	if c.request.guarded() {
-		c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
-	}
-	granted, err := watch.ForLock(ctx, &c.file, c.kind)
+	granted, err := watch.ForLock(ctx, &c.file, c.kind, func() {
+		if c.request.guarded() {
+			c.marks.Prepare(c.path, c.kind) // so that the hand-off need not open anything
+		}
+	})
 	if granted {
 		c.state = locked
 	}

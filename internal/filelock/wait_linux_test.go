@@ -148,6 +148,7 @@ func TestWaitersOnManyFilesShareACapOnThreads(t *testing.T) {
 	dir := testkit.Dir(t)
 	var locks []*joblock.Lock
 	var waiters []<-chan error
+	descriptors := testkit.Descriptors()
 	for i := range 400 {
 		path := filepath.Join(dir, strconv.Itoa(i))
 		locks = append(locks, take(t, path, "noguard"))
@@ -158,6 +159,7 @@ func TestWaitersOnManyFilesShareACapOnThreads(t *testing.T) {
 		testkit.Until(t, "256 sleep in the kernel", func() bool { return testkit.OwnSleepers() >= 256 })
 	}
 	assert.LessOrEqual(t, testkit.OwnSleepers(), 256)
+	assert.LessOrEqual(t, testkit.Descriptors()-descriptors, 400*2+256*4+3, "a waiter without a thread has only its file open")
 	for i, lock := range locks {
 		require.NoError(t, lock.Release())
 		require.NoError(t, testkit.Receive(t, waiters[i]))

@@ -13,13 +13,17 @@ import (
 // ForLock waits once for the lock on f, which someone else has. It sleeps in the
 // kernel until f is locked, or if no thread can be had, until someone closes the
 // file and it is worth another try. A grant that races with the end of ctx wins.
-func (w *Watch) ForLock(ctx context.Context, f *sys.File, kind sys.Kind) (locked bool, err error) {
+//
+// It calls prepare only before a sleep in the kernel. Few waits get one, so prepare may
+// open descriptors, which thousands of waits could not.
+func (w *Watch) ForLock(ctx context.Context, f *sys.File, kind sys.Kind, prepare func()) (locked bool, err error) {
 	thread, ok := newThread(ctx, f)
 	if !ok {
 		_, err := w.Sleep(ctx, fileClosed(f))
 		return false, err
 	}
 	w.Stop()
+	prepare()
 	err = thread.lock(ctx, f, kind)
 	return err == nil, err
 }
@@ -34,7 +38,7 @@ func Lock(ctx context.Context, f *sys.File, kind sys.Kind) error {
 		if err != sys.ErrHeld || ctx.Err() != nil {
 			return err
 		}
-		if locked, err := watch.ForLock(ctx, f, kind); locked || (err != nil && ctx.Err() == nil) {
+		if locked, err := watch.ForLock(ctx, f, kind, func() {}); locked || (err != nil && ctx.Err() == nil) {
 			return err
 		}
 	}
