@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -90,6 +91,21 @@ func init() {
 	roles["program"] = func(args []string) {
 		job.Main(job.File(args[0]), reading(args[1]), job.Report(func(r job.Result) { fmt.Println(r.Outcome) }))
 	}
+	roles["fails-beside-broken-pipe"] = func(args []string) {
+		reader, writer, err := os.Pipe()
+		testkit.Check(errors.Join(err, reader.Close()))
+		broken := make(chan error, 1)
+		go func() {
+			for {
+				_, err := writer.WriteString("anyone there?")
+				select {
+				case broken <- err:
+				default:
+				}
+			}
+		}()
+		job.Main(job.File(args[0]), func(context.Context) error { return <-broken })
+	}
 }
 
 // reading returns a job that runs a script with this process's input.
@@ -140,6 +156,14 @@ func TestClosedStandardErrorKeepsTheExitCode(t *testing.T) {
 	cmd := testkit.Self("fails", testkit.Path(t))
 	cmd.Stderr = stderr
 	assert.Equal(t, 3, testkit.Start(t, cmd).Exit())
+}
+
+func TestBrokenPipeOfAnotherGoroutineKeepsTheExitCode(t *testing.T) {
+	path := testkit.Path(t)
+	for range 100 {
+		code, out := testkit.Run(t, testkit.Self("fails-beside-broken-pipe", path))
+		require.Equal(t, 1, code, out)
+	}
 }
 
 // The command exits with 0 as fast as it can, which is often before the runner has

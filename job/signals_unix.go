@@ -20,7 +20,10 @@ var (
 
 // surviveBrokenPipes keeps a write to a standard error that nobody reads any more
 // from killing the process, and so from replacing its exit code.
-func surviveBrokenPipes() { signal.Ignore(syscall.SIGPIPE) }
+//
+// [signal.Ignore] would not do: Go dies of a SIGPIPE that is on its way during that call,
+// whichever pipe or socket it is about.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // dieOfInterrupt returns only in a container's init, which no signal of its own
 // can kill.
