@@ -77,10 +77,6 @@ type command struct {
 	kill     func()
 	grace    time.Duration
 	signals  chan os.Signal // to be passed on
-
-	// awaitSignal returns once a signal that reached the command has had its effect
-	// on ctx, if that is to end it.
-	awaitSignal func()
 }
 
 func runCommand(ctx context.Context, cmd *exec.Cmd, endsWith ending) error {
@@ -109,7 +105,6 @@ func runCommand(ctx context.Context, cmd *exec.Cmd, endsWith ending) error {
 			options.Locks = append(options.Locks, identity)
 		}
 	}
-	defer c.listen(runs)()
 	if ctx.Err() != nil {
 		return fmt.Errorf("not started: %w", context.Cause(ctx))
 	}
@@ -145,27 +140,22 @@ func inherit(runs []*supervisor, heir *exec.Cmd) error {
 	return nil
 }
 
-// listen sets c.awaitSignal, which is good until stop is called.
+// awaitSignal returns once a signal that reached the command has had its effect on
+// the context, if that is to end it.
 //
 // A Ctrl-C reaches this process and the command together. The command may act on it
 // and exit with 0 before the job's context has ended, and that must not pass for a
-// success. Main can make sure of its own signals. Any other program has its own way
-// from a signal to the context, if it has one at all, so it gets some time for that
-// once a witness says that there has been a signal.
-func (c *command) listen(runs []*supervisor) (stop func()) {
-	for _, s := range runs {
+// success. So if a witness saw a signal, the program gets some time to end the context,
+// whatever its own way to that is.
+func (c *command) awaitSignal(tree *proctree.Tree) {
+	for s := supervisorOf(c.ctx); s != nil; s = s.outer {
 		if s.signals != nil {
-			c.awaitSignal = s.signals.flush
-			return func() {}
+			s.signals.flush()
 		}
 	}
-	witness := proctree.StartWitness()
-	c.awaitSignal = func() {
-		if witness.Signalled() {
-			_ = wait.Sleep(c.ctx, lastMoment)
-		}
+	if tree.Signalled() {
+		_ = wait.Sleep(c.ctx, lastMoment)
 	}
-	return func() { witness.Signalled() }
 }
 
 // await returns when none of the command's processes is left. It reports whether
@@ -177,7 +167,7 @@ func (c *command) await(tree *proctree.Tree) (stopped bool) {
 		tree.AwaitWorkers(c.ctx)
 	}
 	if c.ctx.Err() == nil {
-		c.awaitSignal()
+		c.awaitSignal(tree)
 	}
 	if c.ctx.Err() == nil {
 		if c.endsWith == lastWorker && crashed {

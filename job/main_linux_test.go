@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/joblock/joblock/dotlock"
+	"github.com/joblock/joblock/internal/proctree"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
 )
@@ -90,6 +91,10 @@ func init() {
 	}
 	roles["program"] = func(args []string) {
 		job.Main(job.File(args[0]), reading(args[1]), job.Report(func(r job.Result) { fmt.Println(r.Outcome) }))
+	}
+	roles["owner"] = func(args []string) { // as our commands are
+		proctree.Own()
+		roles["program"](args)
 	}
 	roles["fails-beside-broken-pipe"] = func(args []string) {
 		reader, writer, err := os.Pipe()
@@ -171,7 +176,7 @@ func TestBrokenPipeOfAnotherGoroutineKeepsTheExitCode(t *testing.T) {
 func TestSignalForRunnerAndCommandIsNeverASuccess(t *testing.T) {
 	needProc(t)
 	const script = `trap 'echo caught; exit 0' INT TERM; echo running; read _`
-	for role, signal := range map[string]syscall.Signal{"worker": syscall.SIGINT, "program": syscall.SIGTERM} {
+	for role, signal := range map[string]syscall.Signal{"worker": syscall.SIGINT, "program": syscall.SIGTERM, "owner": syscall.SIGTERM} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
 			for range 150 {

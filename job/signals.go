@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+
+	"github.com/joblock/joblock/internal/proctree"
 )
 
 // signals is what Main has made of the signals that it got.
@@ -49,10 +51,10 @@ func catchSignals(passOn func(os.Signal)) *signals {
 	return s
 }
 
-// flush returns once every signal that has been sent to this process has ended s.ctx,
-// if it is one that does.
+// flush has a signal that is on its way end s.ctx now, if it is one that does. It can
+// miss one where [proctree.HurrySignals] does.
 func (s *signals) flush() {
-	handlePending()
+	proctree.HurrySignals()
 	barrier := make(chan os.Signal, 1)
 	signal.Notify(barrier, syscall.SIGTERM)
 	signal.Stop(barrier) // which waits for every signal that is on its way to a channel

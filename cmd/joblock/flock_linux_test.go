@@ -156,7 +156,7 @@ func (f flocks) testAdditions(t *testing.T) {
 			hidden --limit 1 2>/dev/null & read pid <up; wait $!; echo $?; life $pid`, "124 dead"},
 		"a sandbox":                       {`$F L -c 'readlink /proc/$$/fd/*' | grep -cxE "/|$PWD.*"`, "0"},
 		"a daemon that waits for its job": {`$F L -c "setsid $F L echo daemon & until grep -q -- \"-> .* \$! \" /proc/locks; do sleep 0.01; done" | cat`, "daemon"},
-		"out of descriptors":              {`for n in {8..24}; do (ulimit -n $n; $F L true 2>/dev/null); echo $?; done | sort -u`, "0 71"},
+		"out of descriptors":              {`for n in {8..32}; do (ulimit -n $n; $F L true 2>/dev/null); echo $?; done | sort -u`, "0 71"},
 		"a sibling":                       {`$F --limit .05 L sleep 600 | { env -i sleep 600 & cat; life $!; kill $!; }; echo ${PIPESTATUS[0]}`, "alive 124"},
 		"a full stderr":                   {`exec 5<>go; $F --limit .2 L -c 'yes >&2' 2>&5; echo $?; state`, "124 free"},
 		"SIGUSR1 and 2": {`$F L -c 'trap "echo 1 >up" USR1; trap "exit 2" USR2; echo >up; while :; do sleep 0.01; done' &

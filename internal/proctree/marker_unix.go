@@ -17,15 +17,16 @@ import (
 
 // marks are what a command's processes inherit, so that they can be told from others.
 type marks struct {
-	tag  string      // in the environment
-	pipe *markerPipe // nil on systems other than Linux
+	tag   string      // in the environment
+	limit string      // in /proc/PID/limits; empty except after [Own]
+	pipe  *markerPipe // nil on systems other than Linux
 }
 
 // text tells the watchdog how to recognize the command's processes: for each of them, the
 // file of this name in /proc/PID contains this text.
 func (m marks) text() (file, text string) {
-	if ownLimit != "" {
-		return "limits", ownLimit
+	if m.limit != "" {
+		return "limits", m.limit
 	}
 	return "environ", m.tag
 }

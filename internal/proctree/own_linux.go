@@ -11,11 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var (
-	owned bool
-	// ownLimit is the value, between spaces, that marks the command in /proc/PID/limits.
-	ownLimit string
-)
+var owned bool
 
 // Own says that this process exists to run one command, which it is about to start.
 // That allows what a library must not do to its host:
@@ -27,15 +23,21 @@ var (
 //   - It takes the threads that it will need, since the command may use up the limit
 //     on processes, and Go dies if it cannot have one.
 //   - As a container's init, it reaps the orphans.
-func Own() {
-	owned = true
+//   - It interrupts all its threads to make sure of a signal, which saves it a witness.
+func Own() { owned = true }
+
+// markLimit sets the limit that marks a command, and returns its value between spaces.
+// It returns "" if it has set none.
+func markLimit() string {
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
-		limit.Cur = 1<<30 + rand.Uint64N(1<<30) // a 32-bit program keeps this much
-		if unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
-			ownLimit = " " + strconv.FormatUint(limit.Cur, 10) + " "
-		}
+	if !owned || unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil {
+		return ""
 	}
+	limit.Cur = 1<<30 + rand.Uint64N(1<<30) // a 32-bit program keeps this much
+	if unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) != nil {
+		return ""
+	}
+	return " " + strconv.FormatUint(limit.Cur, 10) + " "
 }
 
 // reserveThreads has Go start threads, which it then keeps. It returns a function

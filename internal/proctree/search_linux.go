@@ -153,8 +153,8 @@ func (s *search) isMarked(pid int, p proc.Process) (bool, error) {
 	} else if p.Session != s.session() {
 		return false, nil
 	}
-	if ownLimit != "" {
-		if limits, _ := proc.File(pid, "limits"); strings.Contains(limits, ownLimit) {
+	if s.limit != "" {
+		if limits, _ := proc.File(pid, "limits"); strings.Contains(limits, s.limit) {
 			return true, nil
 		}
 	}

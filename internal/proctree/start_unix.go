@@ -20,8 +20,9 @@ import (
 
 // start starts cmd. exited will be closed once it has been waited for.
 func start(cmd *exec.Cmd, options Options, exited <-chan struct{}) (_ started, err error) {
+	w := &watched{witness: startWitness()} // first, or it would inherit the limit that marks the command
+	w.marks = marks{tag: newTag(options.Locks), limit: markLimit()}
 	awaitThreads := reserveThreads()
-	w := &watched{marks: marks{tag: newTag(options.Locks)}}
 	defer func() {
 		if err != nil {
 			w.close()
@@ -64,6 +65,7 @@ func start(cmd *exec.Cmd, options Options, exited <-chan struct{}) (_ started, e
 type watched struct {
 	members
 	marks
+	*witness
 	dog *watchdog // nil without a shell
 }
 
@@ -77,6 +79,7 @@ func (w *watched) kill(p process) {
 
 func (w *watched) close() {
 	w.dog.dismiss()
+	w.signalled() // which ends the witness
 	w.pipe.close()
 }
 

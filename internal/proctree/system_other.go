@@ -14,15 +14,6 @@ func ExitCode(state *os.ProcessState) int { return state.ExitCode() }
 // Within reports false: only on Unix does a command know the locks around it.
 func Within(func() string) bool { return false }
 
-// A Witness is never there on this system.
-type Witness struct{}
-
-// StartWitness returns nil.
-func StartWitness() *Witness { return nil }
-
-// Signalled reports false.
-func (*Witness) Signalled() bool { return false }
-
 func fatalSignal(*os.ProcessState) os.Signal { return nil }
 func stdinIsTerminal() bool                  { return false }
 func buffered(*os.File) []byte               { return nil }

@@ -8,7 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const ownLimit = ""
+func markLimit() string { return "" }
+
+func missesNoSignal() bool { return false }
 
 func newTracker(cmd *exec.Cmd, _ marks, exited <-chan struct{}) members {
 	return newGroup(cmd, nil, exited)

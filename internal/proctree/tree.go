@@ -72,7 +72,8 @@ type members interface {
 // started is the members of a command that has started.
 type started interface {
 	members
-	close() // lets go of them
+	signalled() bool // see [Tree.Signalled]
+	close()          // lets go of them
 }
 
 // process is one process of a command, or all of them where the system has a
@@ -130,6 +131,11 @@ func (t *Tree) FatalSignal() os.Signal {
 
 // Signal sends a signal to the first process, unless that has ended.
 func (t *Tree) Signal(signal os.Signal) { _ = t.cmd.Process.Signal(signal) }
+
+// Signalled reports whether a signal that asks for a stop has been sent to this process's
+// group since the start. Call it once, when the command has ended, and after [HurrySignals]
+// if this process handles signals: where that misses none, Signalled reports false.
+func (t *Tree) Signalled() bool { return t.members.signalled() }
 
 // AwaitWorkers waits until the workers that the first process has left behind
 // have ended, or until ctx does.

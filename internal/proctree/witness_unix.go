@@ -10,19 +10,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Witness tells whether this process's group has been sent a signal that asks it
+// A witness tells whether this process's group has been sent a signal that asks it
 // to stop, without a handler in this process. It is a shell in that group, which
 // dies of such a signal.
 //
 // The kernel signals all of a group before any member can exit. So once a command
 // has ended because of a signal, the witness has it too.
-type Witness struct {
+type witness struct {
 	cmd   *exec.Cmd
 	input *os.File
 }
 
-// StartWitness returns nil if there can be none, as without /bin/sh.
-func StartWitness() *Witness {
+// startWitness returns nil if none is needed, or if there can be none, as without /bin/sh.
+func startWitness() *witness {
+	if missesNoSignal() {
+		return nil
+	}
 	cmd, input, err := shell("signal-witness")
 	if err != nil {
 		return nil
@@ -36,12 +39,12 @@ func StartWitness() *Witness {
 		_ = input.Close()
 		return nil
 	}
-	return &Witness{cmd, input}
+	return &witness{cmd, input}
 }
 
-// Signalled ends the witness, and reports whether it had got a signal. It reports
+// signalled ends the witness, and reports whether it had got a signal. It reports
 // false for nil, and when it is called again.
-func (w *Witness) Signalled() bool {
+func (w *witness) signalled() bool {
 	if w == nil || w.input.Close() != nil {
 		return false
 	}

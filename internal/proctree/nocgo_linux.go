@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package proctree
+
+const cgo = false
