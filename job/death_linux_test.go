@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/dotlock"
+	"github.com/joblock/joblock/internal/extrafiles"
 	"github.com/joblock/joblock/internal/proc"
 	"github.com/joblock/joblock/internal/testing/testkit"
 	"github.com/joblock/joblock/job"
@@ -80,6 +80,16 @@ func TestLockOutlivesTheCommandOfAKilledRunner(t *testing.T) {
 	}
 }
 
+// childNamed returns the ID of parent's child of that name, or 0.
+func childNamed(parent int, name string) int {
+	for _, pid := range testkit.Must(proc.PIDs()) {
+		if p, _ := proc.Stat(pid); p.Parent == parent && p.Name == name {
+			return pid
+		}
+	}
+	return 0
+}
+
 func TestGuardOutlivesTheCommandOfAKilledRunner(t *testing.T) {
 	needProc(t)
 	for _, removed := range []func(path string) string{filepath.Clean, filepath.Dir} {
@@ -88,12 +98,8 @@ func TestGuardOutlivesTheCommandOfAKilledRunner(t *testing.T) {
 		first := p.Line()
 		var watchdog int
 		testkit.Until(t, "the watchdog has its name", func() bool {
-			i := slices.IndexFunc(testkit.Must(proc.PIDs()), func(pid int) bool {
-				found, _ := proc.Stat(pid)
-				watchdog = pid
-				return found.Parent == p.PID() && found.Name == "lock-watchdog"
-			})
-			return i >= 0
+			watchdog = childNamed(p.PID(), extrafiles.WatchdogName)
+			return watchdog != 0
 		})
 		require.NoError(t, syscall.Kill(watchdog, syscall.SIGSTOP))
 		defer syscall.Kill(watchdog, syscall.SIGCONT)

@@ -75,14 +75,3 @@ func endangersGiven(cmd *exec.Cmd, extra []*os.File) bool {
 	}
 	return false
 }
-
-// WatchdogName is the last argument of the shell that package proctree starts beside a
-// command, to hold its locks if this process dies.
-const WatchdogName = "lock-watchdog"
-
-// IsWatchdog reports whether cmd is that shell. It runs only our own script, so it can be
-// trusted with descriptors that a user's command must not have. It is known by its
-// arguments, because it reaches a lock through any number of Inherit methods.
-func IsWatchdog(cmd *exec.Cmd) bool {
-	return slices.Equal(cmd.Args, []string{"/bin/sh", "-s", WatchdogName})
-}

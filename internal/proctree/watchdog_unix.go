@@ -28,23 +28,23 @@ type watchdog struct {
 //go:embed watchdog.sh
 var watchScript string
 
-// shell returns a shell that reads its script from a pipe, and the end to write that
-// to. The script ends when that end is closed, at the latest when this process dies.
-func shell(name string) (cmd *exec.Cmd, input *os.File, err error) {
-	var ends [2]int
-	if ends, err = pipe(); err != nil {
-		return nil, nil, err
+// pipeScript prepares a shell to read its script from a pipe, and returns the end to write
+// that to. The script ends when that end is closed, at the latest when this process dies.
+func pipeScript(shell *exec.Cmd) (input *os.File, err error) {
+	ends, err := pipe()
+	if err != nil {
+		return nil, err
 	}
-	theirs := os.NewFile(uintptr(ends[0]), name)
-	cmd = exec.Command("/bin/sh", "-s", name)
-	cmd.Env, cmd.Dir = []string{"PATH=/usr/bin:/bin"}, "/"
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs, theirs, theirs // output fails, and needs no /dev/null
-	return cmd, os.NewFile(uintptr(ends[1]), name), nil
+	theirs := os.NewFile(uintptr(ends[0]), "script")
+	shell.Env, shell.Dir = []string{"PATH=/usr/bin:/bin"}, "/"
+	shell.Stdin, shell.Stdout, shell.Stderr = theirs, theirs, theirs // output fails, and needs no /dev/null
+	return os.NewFile(uintptr(ends[1]), "script"), nil
 }
 
 // startWatchdog starts a watchdog for a command that has not been started yet.
 func startWatchdog(marks marks, inherit func(*exec.Cmd) error) (*watchdog, error) {
-	cmd, input, err := shell(extrafiles.WatchdogName)
+	cmd := extrafiles.Watchdog()
+	input, err := pipeScript(cmd)
 	if err != nil {
 		return nil, err
 	}

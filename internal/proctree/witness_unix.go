@@ -26,7 +26,8 @@ func startWitness() *witness {
 	if missesNoSignal() {
 		return nil
 	}
-	cmd, input, err := shell("signal-witness")
+	cmd := exec.Command("/bin/sh", "-s", "signal-witness")
+	input, err := pipeScript(cmd)
 	if err != nil {
 		return nil
 	}
