@@ -33,9 +33,10 @@ func Locks(found func([]Lock) bool) (locks []Lock, whole bool, err error) {
 	return listed(readTable, "", found)
 }
 
-// Requests is like Locks for the locks that processes are asleep waiting for.
+// Requests returns the locks that processes are asleep waiting for. If whole is true,
+// it has every request that was asleep throughout the call.
 func Requests() (requests []Lock, whole bool, err error) {
-	return listed(readTable, "->", func(requests []Lock) bool { return len(requests) > 0 })
+	return listed(readTable, "->", func([]Lock) bool { return false })
 }
 
 // ManyLocks reports whether the table has more than about a thousand lines.
@@ -50,7 +51,8 @@ func ManyLocks() bool {
 }
 
 // listed returns the locks on the table's lines that start with prefix.
-func listed(read func() ([]tableLine, bool, error), prefix string, found func([]Lock) bool) (locks []Lock, whole bool, err error) {
+func listed(read func() ([]tableLine, bool, error), prefix string, found func([]Lock) bool) ([]Lock, bool, error) {
+	var locks []Lock
 	for attempt, wholes := 0, 0; attempt < tableAttempts; attempt++ {
 		lines, whole, err := read()
 		if err != nil {
