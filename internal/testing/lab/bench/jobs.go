@@ -94,7 +94,10 @@ func jobExperiments() []experiment {
 	return experiments
 }
 
-var buildJoblock = build("cmd/joblock")
+var (
+	buildJoblock = build("cmd/joblock")
+	buildPglock  = build("pglock/cmd/pglock")
+)
 
 // wrapExperiment runs a command under a free lock, beside a crowd of processes.
 func wrapExperiment(processes int) experiment {

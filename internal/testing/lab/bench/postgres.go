@@ -127,7 +127,6 @@ func postgresExperiments() []experiment {
 		pooled := testkit.Go(func() figures { return holdJobs(many, 5000) })
 		return []figures{holdJobs(few, 5000), <-pooled}
 	})
-	cli := build("pglock/cmd/pglock")
 
 	return []experiment{onPostgres(experiment{
 		name: "hand-off between hosts",
@@ -161,7 +160,7 @@ func postgresExperiments() []experiment {
 			"List, 1,000 jobs": list(&many), "List, 100 jobs": list(&few),
 			"Status, 1,000 jobs": status(&many), "Status, 100 jobs": status(&few),
 			"turn, 40 waiters": waiters(40), "turn, 4 waiters": waiters(4),
-			"pglock run true":  func() figures { return timed(command(cli(), "run", "--dsn", url, "cli", "true"))() },
+			"pglock run true":  func() figures { return timed(command(buildPglock(), "run", "--dsn", url, "cli", "true"))() },
 			"psql -c 'SELECT'": func() figures { return timed(command(testkit.Must(pgtest.Find())+"/psql", "-Xc", "SELECT", url))() },
 		},
 		rows: []row{

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/joblock/joblock/internal/dirstore"
@@ -18,7 +17,10 @@ import (
 	"github.com/joblock/joblock/ledger/driver"
 )
 
-func init() { groups = append(groups, scheduleExperiments) }
+func init() {
+	groups = append(groups, scheduleExperiments)
+	roles["idle server"] = func(args []string) { fmt.Println(serveIdly(args[0])) }
+}
 
 func scheduleExperiments() []experiment {
 	const (
@@ -35,7 +37,7 @@ func scheduleExperiments() []experiment {
 	return []experiment{{
 		name: "Serve",
 		subjects: map[string]func() figures{
-			idle:   sync.OnceValue(func() figures { return figures{share: idleShareOfServe()} }), // it takes a minute
+			idle:   sync.OnceValue(func() figures { return figures{share: idleShareOfServe()} }), // it takes two minutes
 			prompt: func() figures { return figures{delay: delayOfServe()} },
 		},
 		rows: []row{{share, idle, "", atMost(0.1)}, {delay, prompt, "", atMost(10)}},
@@ -56,9 +58,19 @@ func scheduleExperiments() []experiment {
 
 func newLedger() *ledger.Store { return testkit.Must(ledger.Dir(filepath.Dir(newPath()))) }
 
-// idleShareOfServe measures for a whole minute, in which each job looks at the clock once.
-func idleShareOfServe() float64 {
-	store := newLedger()
+// idleShareOfServe measures in a new process, since this one has the heap and the clients of
+// earlier experiments.
+func idleShareOfServe() (percent float64) {
+	server := start(testkit.Self("idle server", filepath.Dir(newPath())))
+	defer server.stop()
+	server.scan(&percent)
+	return percent
+}
+
+// serveIdly returns how much of a core this process uses in two minutes. In that time each
+// job looks at the clock, and Go collects garbage once unasked.
+func serveIdly(dir string) (percent float64) {
+	store := testkit.Must(ledger.Dir(dir))
 	ctx, cancel := context.WithCancel(live)
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -71,14 +83,10 @@ func idleShareOfServe() float64 {
 		time.Sleep(100 * time.Millisecond)
 	}
 	time.Sleep(2 * time.Second)
-	used := func() time.Duration {
-		var usage syscall.Rusage
-		testkit.Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	before := used()
-	time.Sleep(time.Minute)
-	return 100 * (used() - before).Minutes()
+	const span = 2 * time.Minute
+	before := cpuTime()
+	time.Sleep(span)
+	return 100 * float64(cpuTime()-before) / float64(span)
 }
 
 func delayOfServe() float64 {

@@ -149,21 +149,21 @@ func sizeExperiments() []experiment {
 		redis      *redistest.Server
 		namespaces int
 	)
-	pglockCommand, redislockCommand := build("pglock/cmd/pglock"), build("redislock/cmd/redislock")
+	buildRedislock := build("redislock/cmd/redislock")
 	inDirectory := func() site {
 		dir := filepath.Dir(newPath())
 		return site{testkit.Must(ledger.Dir(dir)), []string{buildJoblock(), "--dir", dir}}
 	}
 	inPostgres := commandsOn("pglock, in a namespace", func() site {
 		url := postgres.Database()
-		return site{testkit.Must(pglock.Open(live, url, pglock.Namespace("bench"))), []string{pglockCommand(), "--dsn", url, "--namespace", "bench"}}
+		return site{testkit.Must(pglock.Open(live, url, pglock.Namespace("bench"))), []string{buildPglock(), "--dsn", url, "--namespace", "bench"}}
 	})
 	inPostgres.prepare = func() func() { postgres = pgtest.New(); return postgres.Remove }
 	inRedis := commandsOn("redislock, in a namespace", func() site {
 		namespaces++
 		name := strconv.Itoa(namespaces)
 		store := testkit.Must(redislock.New(redisClientAt(redis.Addr), ledger.Namespace(name), ledger.Lease(2*time.Second)))
-		return site{store, []string{redislockCommand(), "--url", "redis://" + redis.Addr, "--namespace", name}}
+		return site{store, []string{buildRedislock(), "--url", "redis://" + redis.Addr, "--namespace", name}}
 	})
 	inRedis.prepare = func() func() { redis = redistest.New(); return redis.Remove }
 	return []experiment{commandsOn("joblock", inDirectory), inPostgres, inRedis, atTwoSizes("sizes: other",
