@@ -1,5 +1,5 @@
 // Package dirstore is the back end of ledger.Dir. It keeps each job in three files,
-// whose format docs/ledger.md describes.
+// whose format docs/formats.md describes.
 package dirstore
 
 import (

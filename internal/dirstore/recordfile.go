@@ -14,7 +14,7 @@ import (
 )
 
 // recordFile is an open record of a job under Dir. It is a stored format, which
-// docs/ledger.md describes: a header, a line for each change, and filler.
+// docs/formats.md describes: a header, a line for each change, and filler.
 //
 // Lines are only ever added, over the filler. The last one has the job's whole
 // record, so a start reads just the end of the file, however long the history is.
