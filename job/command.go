@@ -150,6 +150,7 @@ func inherit(runs []*supervisor, heir *exec.Cmd) error {
 func (c *command) awaitSignal(tree *proctree.Tree) {
 	for s := supervisorOf(c.ctx); s != nil; s = s.outer {
 		if s.signals != nil {
+			tree.HurrySignals()
 			s.signals.flush()
 		}
 	}

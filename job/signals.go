@@ -7,8 +7,6 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
-
-	"github.com/joblock/joblock/internal/proctree"
 )
 
 // signals is what Main has made of the signals that it got.
@@ -51,10 +49,9 @@ func catchSignals(passOn func(os.Signal)) *signals {
 	return s
 }
 
-// flush has a signal that is on its way end s.ctx now, if it is one that does. It can
-// miss one where [proctree.HurrySignals] does.
+// flush returns once every signal that Go's handler has seen has ended s.ctx, if it is
+// one that does.
 func (s *signals) flush() {
-	proctree.HurrySignals()
 	barrier := make(chan os.Signal, 1)
 	signal.Notify(barrier, syscall.SIGTERM)
 	signal.Stop(barrier) // which waits for every signal that is on its way to a channel

@@ -7,10 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// HurrySignals has Go's handler see the signals that the kernel has for this process.
-// It can miss one that another thread has just taken from the kernel, except after [Own]
-// in a program that was built without cgo.
-func HurrySignals() {
+// needsWitness reports whether a command is worth a witness. Our own commands can do
+// without if they were built without cgo, and then start sooner.
+func needsWitness() bool { return !owned || cgo }
+
+// hurrySignals has Go's handler see the signals that the kernel has for this process.
+func (w *watched) hurrySignals() {
 	// A thread that unblocks a pending signal takes it at once.
 	runtime.LockOSThread()
 	var stops, before unix.Sigset_t
@@ -20,12 +22,10 @@ func HurrySignals() {
 	}
 	runtime.UnlockOSThread()
 
-	// Each thread makes this call only when it is done with the signal that it has taken.
-	if missesNoSignal() {
+	// Another thread may have taken one, and be on its way into the handler. It makes this
+	// call only afterwards. A witness is the better way: Go refuses the call with cgo, and
+	// panics in a program that imitates cgo.
+	if w.witness == nil && !cgo {
 		_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0)
 	}
 }
-
-// missesNoSignal reports whether HurrySignals may have every thread make a system call.
-// Go refuses that with cgo, and panics in a program that imitates cgo, as a library's host may.
-func missesNoSignal() bool { return owned && !cgo }

@@ -33,6 +33,7 @@ func start(cmd *exec.Cmd, _ Options, _ <-chan struct{}) (started, error) {
 	return j, nil
 }
 
+func (*jobObject) hurrySignals()   {}
 func (*jobObject) signalled() bool { return false }
 
 // start keeps cmd suspended until it is in the job, so that no child escapes.

@@ -23,7 +23,7 @@ var owned bool
 //   - It takes the threads that it will need, since the command may use up the limit
 //     on processes, and Go dies if it cannot have one.
 //   - As a container's init, it reaps the orphans.
-//   - It interrupts all its threads to make sure of a signal, which saves it a witness.
+//   - It interrupts all its threads to make sure of a signal, and so saves the witness.
 func Own() { owned = true }
 
 // markLimit sets the limit that marks a command, and returns its value between spaces.

@@ -5,9 +5,6 @@ package proctree
 // Own does nothing here. On Linux it lets a program keep closer track of its command.
 func Own() {}
 
-// HurrySignals does nothing: only on Linux is it known how.
-func HurrySignals() {}
-
 func reapUntil(int) {}
 func reap()         {}
 

@@ -10,7 +10,10 @@ import (
 
 func markLimit() string { return "" }
 
-func missesNoSignal() bool { return false }
+func needsWitness() bool { return true }
+
+// hurrySignals does nothing: only on Linux is it known how.
+func (*watched) hurrySignals() {}
 
 func newTracker(cmd *exec.Cmd, _ marks, exited <-chan struct{}) members {
 	return newGroup(cmd, nil, exited)

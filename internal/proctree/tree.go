@@ -72,6 +72,7 @@ type members interface {
 // started is the members of a command that has started.
 type started interface {
 	members
+	hurrySignals()   // see [Tree.HurrySignals]
 	signalled() bool // see [Tree.Signalled]
 	close()          // lets go of them
 }
@@ -132,9 +133,13 @@ func (t *Tree) FatalSignal() os.Signal {
 // Signal sends a signal to the first process, unless that has ended.
 func (t *Tree) Signal(signal os.Signal) { _ = t.cmd.Process.Signal(signal) }
 
-// Signalled reports whether a signal that asks for a stop has been sent to this process's
-// group since the start. Call it once, when the command has ended, and after [HurrySignals]
-// if this process handles signals: where that misses none, Signalled reports false.
+// HurrySignals hands package os/signal the signals that are on their way to this process.
+// It can miss one, which [Tree.Signalled] then reports if it went to the whole group.
+func (t *Tree) HurrySignals() { t.members.hurrySignals() }
+
+// Signalled reports whether the command's witness has seen a signal that asks this process's
+// group to stop. Call it once, when the command has ended. There is no witness without
+// /bin/sh, or where [Tree.HurrySignals] is known to miss nothing.
 func (t *Tree) Signalled() bool { return t.members.signalled() }
 
 // AwaitWorkers waits until the workers that the first process has left behind

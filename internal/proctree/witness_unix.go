@@ -23,7 +23,7 @@ type witness struct {
 
 // startWitness returns nil if none is needed, or if there can be none, as without /bin/sh.
 func startWitness() *witness {
-	if missesNoSignal() {
+	if !needsWitness() {
 		return nil
 	}
 	cmd := exec.Command("/bin/sh", "-s", "signal-witness")
