@@ -66,12 +66,20 @@ func TestCrowdOfWaitingHostsLeavesRoomForOthers(t *testing.T) {
 	})
 }
 
+// logArrivals lists each host that tries a job, since joblock.host keeps only the latest.
+// A host can be there twice, if the answer to its first visit came too late.
+const logArrivals = `
+	CREATE TABLE public.arrival (name text);
+	CREATE FUNCTION public.arrive() RETURNS trigger LANGUAGE plpgsql
+	AS 'BEGIN INSERT INTO public.arrival VALUES (NEW.name); RETURN NULL; END';
+	CREATE TRIGGER arrive AFTER INSERT ON joblock.host FOR EACH ROW EXECUTE FUNCTION public.arrive()`
+
 // crowd has hosts wait for one job. It requires that they come to use at most
 // limit connections, that another client can connect, and that all get a turn.
 func crowd(t *testing.T, direct, url string, hosts, limit int) {
 	witness := testkit.Path(t)
 	first := begin(t, open(t, url, "first").Job("job"), witness).running(t)
-	sql(t, direct, `ALTER TABLE joblock.host ADD arrival serial`) // the table keeps only the latest hosts
+	sql(t, direct, logArrivals)
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer first.finish()
@@ -91,7 +99,7 @@ func crowd(t *testing.T, direct, url string, hosts, limit int) {
 			}, job.Wait(job.Forever)).Err)
 		})
 	}
-	untilSQL(t, direct, `SELECT max(arrival) FROM joblock.host`, strconv.Itoa(hosts+1))
+	untilSQL(t, direct, `SELECT count(DISTINCT name) FROM public.arrival`, strconv.Itoa(hosts))
 	untilSQL(t, direct, fmt.Sprintf(`SELECT (%s) <= %d`, countConnections, limit), "t")
 	for range 10 {
 		require.Equal(t, "1", sql(t, url, `SELECT 1 FROM pg_sleep(0.1)`))

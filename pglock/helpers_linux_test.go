@@ -103,8 +103,14 @@ func trySQL(t *testing.T, url, statements string) (string, error) {
 // untilSQL waits until a query gives want.
 func untilSQL(t *testing.T, url, query, want string) {
 	t.Helper()
+	var value string
+	defer func() {
+		if value != want {
+			t.Logf("it last gave %q", value)
+		}
+	}()
 	testkit.Until(t, query+" gives "+want, func() bool {
-		value, _ := trySQL(t, url, query)
+		value, _ = trySQL(t, url, query)
 		if value != want {
 			time.Sleep(20 * time.Millisecond) // a connection is dear
 		}
