@@ -22,7 +22,9 @@ type backend struct {
 func newBackend(config *pgxpool.Config) *backend {
 	config = ownConfig(config)
 	b := &backend{namespace: defaultNamespace, work: newPool(config, 2), renewing: newPool(config, 1), watcher: newWatcher(newPool(config, 1))}
-	b.work.sibling, b.renewing.sibling = b.renewing, b.work
+	// A server that is crowded can be slower to connect than a renewal may be. One that takes
+	// no new connection, as after a change of the password, still has to hear of a run's end.
+	b.renewing.donor, b.work.reserve = b.work, b.renewing
 	b.loads.pool, b.writes.pool, b.renewals.pool = b.work, b.work, b.renewing
 	return b
 }

@@ -55,6 +55,17 @@ func TestManyJobsAndWaitersShareFourConnections(t *testing.T) {
 	}
 }
 
+// A server that many hosts connect to at once can take longer than a renewal has.
+func TestRenewalUsesTheConnectionOfTheStart(t *testing.T) {
+	const sessions = `SELECT string_agg(pid::text, ' ') FROM pg_stat_activity WHERE application_name = 'pglock' AND datid = ` + here
+	url := ownServer(t).Database() // which no other test can crowd
+	h := begin(t, open(t, url, "a", pglock.Lease(3*shortLease)).Job("job"), testkit.Path(t)).running(t)
+	before := sql(t, url, sessions)
+	untilSQL(t, url, `SELECT `+leaseEnds+` > '10 s' FROM joblock.job`, "t")
+	assert.Equal(t, before, sql(t, url, sessions))
+	h.succeeds(t)
+}
+
 func TestCrowdOfWaitingHostsLeavesRoomForOthers(t *testing.T) {
 	t.Run("direct", func(t *testing.T) {
 		url := ownServer(t, "max_connections = 100").Database()

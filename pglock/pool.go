@@ -23,8 +23,11 @@ const (
 type pool struct {
 	config    *pgxpool.Config
 	namespace namespace
-	sibling   *pool         // another pool whose idle connections get may borrow; may be nil
 	lent      chan struct{} // holds a value for each borrower
+
+	// This pool takes an idle connection of donor before it makes one, and one of reserve
+	// only if it cannot make one. Either may be nil.
+	donor, reserve *pool
 
 	mu     sync.Mutex
 	idle   []*conn // guarded by mu; the last one was used last
@@ -52,31 +55,36 @@ func (p *pool) use(ctx context.Context, fn func(*conn) error) (err error) {
 	if err := fn(c); err != nil {
 		c.close()
 		p.closeIdle() // what broke one has most likely broken the others
+		p.donor.closeIdle()
 		return err
 	}
 	p.put(c)
 	return nil
 }
 
-// get returns an idle connection or a new one. If the server takes no new one, as after
-// a change of the password, one that the sibling has open will do.
+// get returns an idle connection or a new one.
 func (p *pool) get(ctx context.Context) (*conn, error) {
-	if c := p.take(); c != nil {
-		return c, nil
+	for _, from := range []*pool{p, p.donor} {
+		if c := from.take(); c != nil {
+			return c, nil
+		}
 	}
 	c, err := connect(ctx, p.config)
 	if err == nil {
 		c.namespace = p.namespace
-	} else if p.sibling != nil && ctx.Err() == nil {
-		if c = p.sibling.take(); c != nil {
+	} else if ctx.Err() == nil {
+		if c = p.reserve.take(); c != nil {
 			return c, nil
 		}
 	}
 	return c, err
 }
 
-// take returns an idle connection, or nil.
+// take returns an idle connection, or nil. p may be nil.
 func (p *pool) take() *conn {
+	if p == nil {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
