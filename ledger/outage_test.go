@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/joblock/joblock/internal/testing/testkit"
+	"github.com/joblock/joblock/internal/wait"
 	"github.com/joblock/joblock/job"
 	"github.com/joblock/joblock/ledger"
 	"github.com/joblock/joblock/ledger/driver"
@@ -199,6 +200,35 @@ func TestStartThatWasGivenUpCannotArriveLater(t *testing.T) {
 		_, err := s.Save(t.Context(), slow.last)
 		assert.ErrorIs(t, err, driver.ErrConflict)
 		assert.NoError(t, run(s.host("b").Job("j", slot(1)), succeed).Err)
+	})
+}
+
+// slowEnds is a backend on which an end takes a second, and the first is not stored.
+type slowEnds struct {
+	driver.Backend
+	ends int
+}
+
+func (*slowEnds) Close() error { return nil }
+
+func (s *slowEnds) Save(ctx context.Context, c driver.Change) (driver.Snapshot, error) {
+	if c.Kind == driver.End {
+		if s.ends++; wait.Sleep(ctx, time.Second) != nil || s.ends == 1 {
+			return driver.Snapshot{}, errDown
+		}
+	}
+	return s.Backend.Save(ctx, c)
+}
+
+func TestStartIsWithdrawnBeforeTheStoreIsClosed(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		ctx, cancel := context.WithCancel(t.Context())
+		s.answer = func(driver.Change) error { cancel(); return nil }
+		store := testkit.Must(ledger.New(&slowEnds{Backend: s}))
+		_, err := store.Job("j", slot(1)).Acquire(ctx, 0)
+		require.ErrorIs(t, err, context.Canceled)
+		require.NoError(t, store.Close())
+		assert.Empty(t, runsOf(t, s.host("b")))
 	})
 }
 

@@ -14,8 +14,13 @@ import (
 // the server is away, it goes on trying for as long as the store is open. A run that it
 // cannot remove will have an unknown outcome.
 func (a *attempt) withdraw(ctx context.Context) {
-	if len(a.sent) == 0 || !errors.Is(a.tryToWithdraw(ctx), ErrUnreachable) {
-		return
+	// A command closes its store next, so the second try cannot be left for later. The first
+	// may meet a conflict with a start that was still on its way, and PostgreSQL holds even
+	// that answer back while its synchronous standby is away.
+	for range 2 {
+		if len(a.sent) == 0 || !errors.Is(a.tryToWithdraw(ctx), ErrUnreachable) {
+			return
+		}
 	}
 	a.store.users.Go(func() {
 		_ = outage.Persist(a.store.closed, job.Forever, func() error { return a.tryToWithdraw(a.store.closed) })
