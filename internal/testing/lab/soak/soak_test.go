@@ -103,6 +103,7 @@ func TestSoak(t *testing.T) {
 			if t.Failed() { // have the workers say what they are doing
 				for _, p := range workers {
 					_ = p.Process.Signal(syscall.SIGSEGV)
+					p.Hangup() // for one that ignores signals
 					p.Exit()
 				}
 			}
