@@ -356,3 +356,36 @@ func TestErrorAtEachSystemCallLeavesNoLockOfOurs(t *testing.T) {
 		}
 	}
 }
+
+// A kill would leave an unmarked file for a script's, which blocks for ever without a TTL.
+func TestShortageNeverPutsAnUnmarkedFileAtThePath(t *testing.T) {
+	if !sys.Linux {
+		t.Skip("only Linux can mark a file before it has a name")
+	}
+	for _, shortage := range []unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOLCK} {
+		for victim, calls := 1, 1; victim <= calls; victim++ {
+			path := testkit.Path(t)
+			var (
+				held job.Held
+				err  error
+			)
+			calls = 0
+			testkit.Intercept(t, func(testkit.Call) unix.Errno {
+				if info, err := os.Stat(path); err == nil {
+					assert.NotZero(t, info.Size(), "after %v at call %d", shortage, victim)
+				}
+				if calls++; calls == victim {
+					return shortage
+				}
+				return 0
+			}, func() { held, err = dotlock.File(path).Acquire(t.Context(), 0) })
+			if err == nil {
+				require.NoError(t, held.Release(job.Succeeded))
+			} else {
+				require.ErrorIs(t, err, shortage)
+				calls++ // the next call was never reached
+			}
+			nothingLeft(t, path)
+		}
+	}
+}

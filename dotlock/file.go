@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/joblock/joblock"
 	"github.com/joblock/joblock/internal/lockpath"
@@ -28,11 +29,18 @@ const largestLock = 256
 type fileProtocol struct{}
 
 func (p fileProtocol) create(path string) (*held, error) {
-	if h, err := p.createWhole(path); err == nil || errors.Is(err, fs.ErrExist) {
+	if h, err := p.createWhole(path); err == nil || errors.Is(err, fs.ErrExist) || isShortage(err) {
 		return h, err
 	}
 	// Whatever else was wrong, this way either avoids it or reports it.
 	return p.createInPlace(path)
+}
+
+// isShortage reports whether err says that something has run out. That may have passed a
+// moment later, and is no reason to make the lock in a way that a kill can spoil.
+func isShortage(err error) bool {
+	shortages := []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOSPC, syscall.EDQUOT, syscall.ENOLCK}
+	return slices.ContainsFunc(shortages, func(shortage error) bool { return errors.Is(err, shortage) })
 }
 
 // createWhole marks and flocks a file that has no name, and then links it to
