@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/joblock/joblock v0.0.0-20270108112147-38754c1e823f
+	github.com/joblock/joblock v0.0.0-20270108113729-e96b08e0a4c6
 	github.com/spf13/pflag v1.1.0
 	github.com/stretchr/testify v1.12.1
 )
