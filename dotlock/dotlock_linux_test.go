@@ -327,33 +327,44 @@ func TestRivalsBriefFlockOnANewLockLeavesNoOrphan(t *testing.T) {
 	nothingLeft(t, path)
 }
 
+// failCall has the n-th system call of an acquisition fail, and requires that the lock is
+// then either taken and released, or refused with that error. It calls look before each
+// system call, and reports whether the next n is worth a try.
+func failCall(t *testing.T, l job.Locker, n int, errno unix.Errno, look func()) (more bool) {
+	t.Helper()
+	var (
+		held  job.Held
+		err   error
+		calls int
+	)
+	testkit.Intercept(t, func(testkit.Call) unix.Errno {
+		look()
+		if calls++; calls == n {
+			return errno
+		}
+		return 0
+	}, func() { held, err = l.Acquire(t.Context(), 0) })
+	if err != nil {
+		require.ErrorIs(t, err, errno, "call %d", n)
+		return true
+	}
+	require.NoError(t, held.Release(job.Succeeded))
+	return calls > n
+}
+
 func TestErrorAtEachSystemCallLeavesNoLockOfOurs(t *testing.T) {
 	for kind, lock := range kinds {
-		for victim, calls := 1, 1; victim <= calls; victim++ {
-			path := testkit.Path(t)
-			foreign(t, kind, path, time.Hour)
-			checkLeaks := testkit.NoLeaks(t)
-			var (
-				held job.Held
-				err  error
-			)
-			calls = 0
-			testkit.Intercept(t, func(testkit.Call) unix.Errno {
-				if calls++; calls == victim {
-					return unix.EIO
-				}
-				return 0
-			}, func() { held, err = lock(path, dotlock.TTL(time.Minute)).Acquire(t.Context(), 0) })
-			if calls = max(calls, victim); err == nil {
-				require.NoError(t, held.Release(job.Succeeded))
-			} else {
-				require.ErrorIs(t, err, unix.EIO, "%s, call %d", kind, victim)
-				calls++
+		t.Run(kind, func(t *testing.T) {
+			for victim, more := 1, true; more; victim++ {
+				path := testkit.Path(t)
+				foreign(t, kind, path, time.Hour)
+				checkLeaks := testkit.NoLeaks(t)
+				more = failCall(t, lock(path, dotlock.TTL(time.Minute)), victim, unix.EIO, func() {})
+				require.NoError(t, outcome(t, job.Succeeded, lock(path, dotlock.TTL(time.Minute))), "call %d", victim)
+				nothingLeft(t, path)
+				checkLeaks()
 			}
-			require.NoError(t, outcome(t, job.Succeeded, lock(path, dotlock.TTL(time.Minute))), "%s, call %d", kind, victim)
-			nothingLeft(t, path)
-			checkLeaks()
-		}
+		})
 	}
 }
 
@@ -363,28 +374,13 @@ func TestShortageNeverPutsAnUnmarkedFileAtThePath(t *testing.T) {
 		t.Skip("only Linux can mark a file before it has a name")
 	}
 	for _, shortage := range []unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOLCK} {
-		for victim, calls := 1, 1; victim <= calls; victim++ {
+		for victim, more := 1, true; more; victim++ {
 			path := testkit.Path(t)
-			var (
-				held job.Held
-				err  error
-			)
-			calls = 0
-			testkit.Intercept(t, func(testkit.Call) unix.Errno {
+			more = failCall(t, dotlock.File(path), victim, shortage, func() {
 				if info, err := os.Stat(path); err == nil {
 					assert.NotZero(t, info.Size(), "after %v at call %d", shortage, victim)
 				}
-				if calls++; calls == victim {
-					return shortage
-				}
-				return 0
-			}, func() { held, err = dotlock.File(path).Acquire(t.Context(), 0) })
-			if err == nil {
-				require.NoError(t, held.Release(job.Succeeded))
-			} else {
-				require.ErrorIs(t, err, shortage)
-				calls++ // the next call was never reached
-			}
+			})
 			nothingLeft(t, path)
 		}
 	}
